@@ -4,7 +4,7 @@ from runs import REPO, output_of, start
 
 PACKAGE = REPO / "src" / "foldwise"
 LAYERS = [
-    {"errors", "storage", "deadline", "parallel", "hardware", "__init__"},
+    {"errors", "storage", "deadline", "parallel", "hardware", "sampling", "__init__"},
     {"console", "settings", "predictions", "kaggle", "demo"},
     {"images", "workspace"},
     {"competition", "validation"},

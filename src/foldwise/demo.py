@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from foldwise.storage import atomic, exclusive
+from foldwise.storage import made_once
 
 WIDTH, HEIGHT = 400, 224
 EMPTY = "NoF"
@@ -33,11 +33,7 @@ class Fleet:
 
 
 def ensure_demo(folder: Path) -> Path:
-    with exclusive(folder):
-        if not folder.exists():
-            with atomic(folder) as partial:
-                write_fleet(partial, Fleet())
-    return folder
+    return made_once(folder, lambda partial: write_fleet(partial, Fleet()))
 
 
 def write_fleet(folder: Path, fleet: Fleet) -> dict[str, str]:

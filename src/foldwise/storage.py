@@ -47,6 +47,16 @@ def exclusive(path: Path) -> Iterator[None]:
         yield
 
 
+def made_once(path: Path, write: Callable[[Path], object]) -> Path:
+    """Unless `path` exists, one process calls `write` with a temporary path for it, and any others wait."""
+    if not path.exists():
+        with exclusive(path):
+            if not path.exists():
+                with atomic(path) as partial:
+                    write(partial)
+    return path
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
@@ -80,11 +90,7 @@ def numbered(arrays: Mapping[str, np.ndarray], name: str) -> list[np.ndarray]:
 
 
 def cached_arrays(path: Path, make: Callable[[], Mapping[str, Any]]) -> dict[str, np.ndarray]:
-    if not path.exists():
-        with exclusive(path):
-            if not path.exists():
-                write_arrays(path, make())
-    return read_arrays(path)
+    return read_arrays(made_once(path, lambda partial: np.savez(partial, **make())))
 
 
 def _remove(path: Path) -> None:

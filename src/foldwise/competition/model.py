@@ -1,7 +1,7 @@
 """What the rest of foldwise knows about a competition."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 import pandas as pd
@@ -21,6 +21,10 @@ class Overrides:
     groups: str | None = None  # a CSV with id and group; wins over a column
     boxes: str | None = None  # "none": ignore any
     metric: str | None = None
+
+    @classmethod
+    def among(cls, settings: Mapping[str, Any]) -> "Overrides":
+        return cls(**{field.name: settings.get(field.name) for field in fields(cls)})
 
 
 def switched_off(flag: str | None) -> bool:

@@ -7,6 +7,7 @@ The trees start from the blend and only correct it.
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from foldwise.ensemble.evidence import logs
 
@@ -44,7 +45,7 @@ def apply_stacker(trees: str, opinions: Sequence[np.ndarray], blend: np.ndarray)
     candidates, table = _table(opinions, blend)
     odds = table[:, 0] + np.asarray(lightgbm.Booster(model_str=trees).predict(table, raw_score=True, num_threads=1))
     stacked = blend.copy()
-    np.put_along_axis(stacked, candidates, (1 / (1 + np.exp(-odds))).reshape(candidates.shape), axis=1)
+    np.put_along_axis(stacked, candidates, expit(odds).reshape(candidates.shape), axis=1)
     return stacked / stacked.sum(axis=1, keepdims=True)
 
 

@@ -13,7 +13,7 @@ from foldwise.images.decode import UnreadableImage, decode, upright_size
 from foldwise.images.geometry import content_box, cut, resize
 from foldwise.images.shelf import Shelf
 from foldwise.parallel import in_threads
-from foldwise.storage import atomic, exclusive, fingerprint, read_arrays, write_arrays
+from foldwise.storage import fingerprint, made_once, read_arrays, write_arrays
 
 COPY_SIDE = 224
 
@@ -51,10 +51,7 @@ class Album:
 
 def open_album(paths: Sequence[str], cache: Path) -> Album:
     folder = cache / f"images-{fingerprint([_stamp(path) for path in paths])}"
-    with exclusive(folder):
-        if not folder.exists():
-            with atomic(folder) as partial:
-                _survey(paths, partial)
+    made_once(folder, lambda partial: _survey(paths, partial))
     facts = read_arrays(folder / "facts.npz")
     kept = tuple(path for path, readable in zip(paths, facts["readable"], strict=True) if readable)
     return Album(kept, facts["readable"], facts["digests"], facts["sizes"], facts["contents"], Shelf(folder))

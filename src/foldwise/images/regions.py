@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Regions:
 
     def shares(self) -> np.ndarray:
         """Each box's part of the confidence within its image."""
-        confidence = 1 / (1 + np.exp(-self.scores.clip(-30, 30)))
+        confidence = expit(self.scores.clip(-30))
         return confidence / np.bincount(self.rows, confidence)[self.rows]
 
     def sizes(self, image_sizes: np.ndarray) -> np.ndarray:

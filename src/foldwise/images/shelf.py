@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from foldwise.storage import atomic, exclusive, read_arrays, write_arrays
+from foldwise.storage import made_once, read_arrays, write_arrays
 
 
 class Shelf:
@@ -35,11 +35,7 @@ class Shelf:
 
     @classmethod
     def cached(cls, folder: Path, make: Callable[[], Iterable[np.ndarray]]) -> "Shelf":
-        with exclusive(folder):
-            if not folder.exists():
-                with atomic(folder) as partial:
-                    cls.write(partial, make())
-        return cls(folder)
+        return cls(made_once(folder, lambda partial: cls.write(partial, make())))
 
     @staticmethod
     def write(folder: Path, arrays: Iterable[np.ndarray]) -> None:

@@ -18,7 +18,7 @@ class Backbone:
     sizes: range = range(32, 1025)
     scaling: tuple[tuple[float, ...], tuple[float, ...]] = IMAGENET  # mean and deviation of pixels in 0..1
     loader: str = "keras-hub"
-    runtime: str = "openvino"  # the fastest on a CPU: openvino, xla or graph
+    runtime: str = "openvino"  # the fastest on a CPU: openvino, or graph for Keras itself
     half: bool = False  # whether 16-bit floats are known to be safe for it
     rate: float = 5e-5  # for fine-tuning all of it; the top alone takes twice this
 

@@ -17,7 +17,7 @@ from foldwise.errors import UserError
 from foldwise.hardware import gpu_cards
 from foldwise.models.weights import Pretrained
 from foldwise.parallel import cores, in_threads
-from foldwise.storage import atomic, exclusive, fingerprint
+from foldwise.storage import fingerprint, made_once
 
 Draw = Callable[[int], np.ndarray]
 
@@ -87,13 +87,7 @@ class Extractor:
         import openvino
 
         folder = self.cache / f"network-{fingerprint(self.key, self._batch, openvino.__version__)}"
-        with exclusive(folder):
-            if not folder.exists():
-                from foldwise.models.networks.parts import convert
-
-                with atomic(folder) as partial:
-                    convert(self._model, self._batch, partial)
-                del self._model
+        made_once(folder, self._convert)
         # A stream per core, each on its own batch, beats all cores on one batch.
         options: dict[str, Any] = {
             "NUM_STREAMS": cores(),
@@ -103,6 +97,12 @@ class Extractor:
         if not self.source.backbone.half:
             options["INFERENCE_PRECISION_HINT"] = "f32"
         return openvino.Core().compile_model(folder / "model.xml", "CPU", options)
+
+    def _convert(self, folder: Path) -> None:
+        from foldwise.models.networks.parts import convert
+
+        convert(self._model, self._batch, folder)
+        del self._model
 
     def _infer(self, compiled: Any, inputs: np.ndarray) -> np.ndarray:
         if not hasattr(self._requests, "own"):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from foldwise.models.learner import Weights
+from foldwise.sampling import places_in_groups
 
 _MOST_SUPPORT = 5000
 
@@ -55,6 +56,11 @@ def kernel_heads(examples: Examples, strengths: Sequence[float]) -> Iterator[Wei
         yield {"support": examples.features, "kernel": kernel, "bias": bias}
 
 
+def joined_heads(heads: Sequence[Weights]) -> Weights:
+    """Heads solved on the same examples as one, so that the similarities to those are computed once."""
+    return heads[0] | {name: np.hstack([head[name] for head in heads]) for name in ("kernel", "bias")}
+
+
 def head_logits(weights: Weights, features: np.ndarray) -> np.ndarray:
     if "support" not in weights:
         return features @ weights["kernel"] + weights["bias"]
@@ -80,5 +86,4 @@ def _similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _thinned(labels: np.ndarray) -> np.ndarray:
     """The solve is cubic in the examples, so past a limit the commonest classes give some up."""
     order = np.lexsort((np.random.default_rng(0).random(len(labels)), labels))
-    place_in_class = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return np.sort(order[np.argsort(place_in_class, kind="stable")[:_MOST_SUPPORT]])
+    return np.sort(order[np.argsort(places_in_groups(labels[order]), kind="stable")[:_MOST_SUPPORT]])

@@ -3,20 +3,18 @@
 import time
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from foldwise.dataset import ImageSet, TrainingSet
+from foldwise.models.classifier import Model, build_model
 from foldwise.models.features import Resources
 from foldwise.models.spec import ModelSpec
 from foldwise.predictions import Predictions
 from foldwise.storage import exclusive, read_arrays, write_arrays
 from foldwise.validation.folds import random_folds
 from foldwise.workspace import FoldFiles, ModelFiles, read_record, write_record
-
-if TYPE_CHECKING:
-    from foldwise.models.classifier import Model
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,7 @@ class SavedModel:
         return self.resources.files.model(self.spec.name, self.spec.key)
 
     @cached_property
-    def model(self) -> "Model":
-        from foldwise.models.classifier import build_model  # a rerun with nothing to do never needs it
-
+    def model(self) -> Model:
         return build_model(self.spec, self.resources)
 
     @classmethod

@@ -13,6 +13,7 @@ from foldwise.models.learner import Lesson
 from foldwise.models.locator.boxes import snapped
 from foldwise.models.locator.locator import Locator
 from foldwise.models.spec import ModelSpec
+from foldwise.sampling import places_in_groups
 
 _BOXES_PER_IMAGE = 2
 
@@ -98,5 +99,4 @@ class Crops:
 def _largest(boxes: Regions, sizes: np.ndarray) -> Regions:
     """A few boxes of each image: a shoal would otherwise outweigh many images, and cost as much."""
     order = np.lexsort((-boxes.sizes(sizes).prod(axis=1), boxes.rows))
-    place = np.arange(len(order)) - np.searchsorted(boxes.rows[order], boxes.rows[order])
-    return boxes[order[place < _BOXES_PER_IMAGE]]
+    return boxes[order[places_in_groups(boxes.rows[order]) < _BOXES_PER_IMAGE]]

@@ -9,14 +9,14 @@ import numpy as np
 from foldwise.images.album import Album
 from foldwise.images.geometry import resize
 from foldwise.models.explain import Explanation
+from foldwise.sampling import evenly
 
 PREDICTED, TRUE = (255, 255, 255), (60, 230, 90)
 
 
-def address(pixels: np.ndarray, suffix: str = "jpeg") -> str:
-    options = [cv2.IMWRITE_JPEG_QUALITY, 78] if suffix == "jpeg" else []
-    encoded = cv2.imencode(f".{suffix}", np.ascontiguousarray(pixels[..., ::-1]), options)[1]
-    return f"data:image/{suffix};base64,{base64.b64encode(encoded.tobytes()).decode()}"
+def address(pixels: np.ndarray) -> str:
+    encoded = cv2.imencode(".jpeg", np.ascontiguousarray(pixels[..., ::-1]), [cv2.IMWRITE_JPEG_QUALITY, 78])[1]
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded.tobytes()).decode()}"
 
 
 def picture(album: Album, row: int, height: int) -> np.ndarray:
@@ -26,8 +26,7 @@ def picture(album: Album, row: int, height: int) -> np.ndarray:
 
 
 def strip(album: Album, rows: Sequence[int] | np.ndarray, count: int, height: int = 64) -> list[str]:
-    spread = np.unique(np.linspace(0, len(rows) - 1, count).astype(int))
-    return [address(picture(album, rows[at], height)) for at in spread]
+    return [address(picture(album, row, height)) for row in evenly(np.asarray(rows), count)]
 
 
 def explained(pixels: np.ndarray, explanation: Explanation, true_boxes: np.ndarray | None = None) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from foldwise.competition.model import Competition
 from foldwise.competition.submission import write_submission
@@ -146,5 +147,5 @@ def boxes_table(images: ImageSet, regions: Regions) -> pd.DataFrame:
     corners = without(regions.boxes.clip(0, 1), album.contents[regions.rows]) * np.tile(album.sizes[regions.rows], 2)
     table = pd.DataFrame(corners.round(1), columns=["x0", "y0", "x1", "y1"])
     table.insert(0, "id", [images.ids[row] for row in regions.rows])
-    table["score"] = (1 / (1 + np.exp(-regions.scores))).round(4)
+    table["score"] = expit(regions.scores).round(4)
     return table.sort_values(["id", "score"], ascending=[True, False])

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -61,8 +61,7 @@ class FinishedRun:
 
     def write_for_competition(self, folder: Path, to: Path) -> None:
         """The test set of a competition, whatever it now holds, in the order of its sample submission."""
-        remembered = read_record(self.workspace.run_record).get("settings", {})
-        overrides = Overrides(**{field.name: remembered.get(field.name) for field in fields(Overrides)})
+        overrides = Overrides.among(read_record(self.workspace.run_record).get("settings", {}))
         competition = read_competition(folder, replace(overrides, boxes="none", groups=None), self.workspace.unpacked)
         if not len(competition.test):
             raise UserError(f"There are no test images in {folder}.")

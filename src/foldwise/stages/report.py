@@ -12,6 +12,7 @@ from foldwise.models.saved import SavedModel
 from foldwise.models.subjects import Crops
 from foldwise.predictions import Predictions
 from foldwise.report.material import Looks, Material, Validated
+from foldwise.sampling import evenly
 from foldwise.stages.solution import Solution
 from foldwise.stages.study import Study, describe
 from foldwise.storage import fingerprint, read_arrays, write_text
@@ -82,16 +83,8 @@ def out_of_fold_explanations(saved: SavedModel, validated: Validated, chosen: Se
 def _looks(leader: SavedModel, validated: Validated) -> Looks:
     data = validated.data
     right = np.flatnonzero((validated.chosen == validated.truth) & (validated.truth != data.empty))
-    right, wrong = (
-        _spread(right[np.argsort(validated.truth[right], kind="stable")], _SHOWN),
-        validated.mistakes[:_SHOWN],
-    )
-    measured = _spread(
-        np.flatnonzero(np.isin(validated.rows, data.boxes.rows)), _MEASURED if leader.spec.locator else _SHOWN
-    )
+    right = evenly(right[np.argsort(validated.truth[right], kind="stable")], _SHOWN)
+    wrong, boxed = validated.mistakes[:_SHOWN], np.flatnonzero(np.isin(validated.rows, data.boxes.rows))
+    measured = evenly(boxed, _MEASURED if leader.spec.locator else _SHOWN)
     explanations = out_of_fold_explanations(leader, validated, [*right, *wrong, *measured])
     return Looks(leader.spec.name, explanations, right.tolist(), wrong.tolist(), measured.tolist())
-
-
-def _spread(positions: np.ndarray, count: int) -> np.ndarray:
-    return positions[np.unique(np.linspace(0, len(positions) - 1, min(count, len(positions))).astype(int))]

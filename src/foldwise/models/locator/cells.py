@@ -11,6 +11,7 @@ from foldwise.images.shelf import Shelf
 from foldwise.models.extractor import Extractor
 from foldwise.models.features import Resources
 from foldwise.models.spec import ModelSpec
+from foldwise.sampling import evenly
 from foldwise.storage import fingerprint
 from foldwise.validation.scenes import SMALLEST_SCENE, members_of
 
@@ -78,7 +79,7 @@ def _described(maps: Shelf, rows: np.ndarray, with_background: bool) -> Iterator
             grid = maps[row] / np.float32(_LEVELS)
             yield _frame(row, grid, np.zeros((*grid.shape[:2], _MEASURES), np.float32), _novelty(grid, 0), None)
         return
-    sample = maps.stack(rows[np.unique(np.linspace(0, len(rows) - 1, _BACKGROUND_FRAMES).astype(int))])
+    sample = maps.stack(evenly(rows, _BACKGROUND_FRAMES))
     background = np.sort(sample, axis=0, kind="stable")[len(sample) // 2] / np.float32(_LEVELS)
     restless = np.median([_novelty(grid / np.float32(_LEVELS), background) for grid in sample], axis=0)
     for row in rows:

@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
 from foldwise.dataset import ImageSet, TrainingSet
 from foldwise.images.regions import Regions, centres, contains
@@ -124,7 +125,7 @@ def _probabilities(weights: Weights, peaks: np.ndarray) -> np.ndarray:
     probabilities = np.tile(weights["prior"], (len(peaks), 1))
     if "empty" in weights:
         slope, offset = weights["presence"]
-        present = 1 / (1 + np.exp(-(slope * peaks + offset).clip(-12, 12)))
+        present = expit((slope * peaks + offset).clip(-12, 12))
         probabilities *= (present / (1 - weights["prior"][weights["empty"]]))[:, None]
         probabilities[:, weights["empty"]] = 1 - present
     return probabilities

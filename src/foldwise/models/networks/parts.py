@@ -18,7 +18,7 @@ def frozen_part(source: Pretrained, part: str, height: int, width: int) -> keras
         if part == "upper":
             inputs = keras.Input(trunk.lower(inputs).shape[1:])
         model = keras.Model(inputs, getattr(trunk, part)(inputs))
-    model.jit_compile = "auto" if ON_GPU else source.backbone.runtime == "xla"
+    model.jit_compile = "auto" if ON_GPU else False
     return model
 
 
