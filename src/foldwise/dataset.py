@@ -10,7 +10,7 @@ import numpy as np
 from foldwise.images.album import Album, open_album
 from foldwise.images.regions import Regions
 from foldwise.storage import cached_arrays, fingerprint
-from foldwise.validation.bursts import burst_neighbours
+from foldwise.validation.bursts import burst_neighbours, lookalikes
 from foldwise.validation.scenes import find_scenes
 from foldwise.validation.signatures import Signatures, signatures_of
 
@@ -21,7 +21,8 @@ class ImageSet:
     album: Album
     duplicates: np.ndarray
     scenes: np.ndarray
-    neighbours: np.ndarray  # for each image, the rows of a few near-identical frames, padded with -1
+    blank: np.ndarray
+    neighbours: dict[str, np.ndarray]  # `bursts` and `lookalikes`: a few rows for each image, padded with -1
     footage: bool
 
     def __len__(self) -> int:
@@ -69,15 +70,18 @@ def open_images(ids: Sequence[str], paths: Sequence[str], cache: Path, footage: 
     album = open_album([paths[at] for at in order], cache)
 
     def survey() -> dict[str, np.ndarray]:
-        signatures = album_signatures(album)
+        signatures = album_signatures(album, cache)
         found = find_scenes(signatures, footage=footage)
-        neighbours = burst_neighbours(signatures, found.scenes)
-        return {**vars(found), "neighbours": neighbours}
+        # In footage, the colours are those of the scene.
+        alike = np.full((len(album), 0), -1) if found.footage else lookalikes(album.copies.__getitem__, len(album))
+        return {**vars(found), "bursts": burst_neighbours(signatures, found.scenes), "lookalikes": alike}
 
-    found = cached_arrays(cache / f"scenes-{fingerprint(album.key, footage)}.npz", survey)
+    found = cached_arrays(cache / f"survey-{fingerprint(album.key, footage)}.npz", survey)
     kept = tuple(ids[at] for at, readable in zip(order, album.readable, strict=True) if readable)
-    return ImageSet(kept, album, found["duplicates"], found["scenes"], found["neighbours"], bool(found["footage"]))
+    links = {kind: found[kind] for kind in ("bursts", "lookalikes")}
+    return ImageSet(kept, album, found["duplicates"], found["scenes"], found["blank"], links, bool(found["footage"]))
 
 
-def album_signatures(album: Album) -> Signatures:
-    return signatures_of(album.copies.__getitem__, len(album))
+def album_signatures(album: Album, cache: Path) -> Signatures:
+    path = cache / f"signatures-{album.key}.npz"
+    return Signatures(**cached_arrays(path, lambda: vars(signatures_of(album.copies.__getitem__, len(album)))))

@@ -27,7 +27,8 @@ def _setting(default: Any, section: str, kind: type, text: str, **limits: Any) -
 
 
 RUN, READING, TRAINING = "run", "reading the competition", "training"
-TECHNIQUES = ("crops", "background", "tta", "second-look", "night", "weighting", "stacker", "bursts", "scene-mix")
+_OF_MODELS = ("crops", "background", "tta", "second-look", "night", "weighting")
+TECHNIQUES = (*_OF_MODELS, "stacker", "bursts", "lookalikes", "scene-mix")
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def labels(seed=0):
 
 
 def evidence(neighbours=None, empty=None, **opinions):
-    return Evidence(opinions, GROUPS, np.full((COUNT, 1), -1) if neighbours is None else neighbours, empty)
+    return Evidence(opinions, GROUPS, neighbours or {}, empty)
 
 
 def names(ensemble):
@@ -63,11 +63,12 @@ def test_the_stacker_is_kept_where_it_knows_more_than_a_blend_and_is_saved_as_te
     assert np.array_equal(apply_steps(json.loads(json.dumps(ensemble.steps)), seen), apply_steps(ensemble.steps, seen))
 
 
+@pytest.mark.parametrize("kind", ["bursts", "lookalikes"])
 @pytest.mark.parametrize("shared", [True, False])
-def test_bursts_are_averaged_only_where_they_share_a_label(shared):
+def test_neighbours_are_averaged_only_where_they_share_a_label(shared, kind):
     truth = labels()[::2].repeat(2) if shared else labels()
-    seen = evidence((np.arange(COUNT) ^ 1)[:, None], a=opinion(truth, 1.5, 1))
-    assert ("bursts" in names(fit_ensemble(seen, truth, GROUPS, PARTS, PLAIN))) == shared
+    seen = evidence({kind: (np.arange(COUNT) ^ 1)[:, None]}, a=opinion(truth, 1.5, 1))
+    assert (kind in names(fit_ensemble(seen, truth, GROUPS, PARTS, PLAIN))) == shared
 
 
 def test_a_scenes_class_mix_is_used_where_boats_have_their_own_catch():
@@ -76,8 +77,8 @@ def test_a_scenes_class_mix_is_used_where_boats_have_their_own_catch():
 
 
 def test_no_image_hears_of_a_neighbour_in_another_fold():
-    apart = evidence((np.arange(COUNT) ^ 1)[:, None]).separated(np.arange(COUNT) % 2)
-    assert (apart.neighbours == -1).all()
+    apart = evidence({"bursts": (np.arange(COUNT) ^ 1)[:, None]}).separated(np.arange(COUNT) % 2)
+    assert (apart.neighbours["bursts"] == -1).all()
     assert not set(apart.scenes[::2]) & set(apart.scenes[1::2])
 
 

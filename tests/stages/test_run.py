@@ -7,6 +7,7 @@ import pytest
 
 from foldwise import api
 from foldwise.predictions import Predictions
+from foldwise.stages import dealing
 from layouts import LAYOUTS
 from runs import CLASSES, REPO, TINY, TINY_FLAGS, add_test_stage, command, output_of, shapes, stamps, start
 
@@ -60,9 +61,10 @@ def test_the_scripts_stage_by_stage_and_side_by_side_give_the_runs_submission(fi
 
 
 def test_a_rerun_and_a_new_test_stage_train_nothing(competition, out):
-    first = api.run(competition, out, **TINY).submission
+    settings = TINY | {"without": "lookalikes"}  # or the new images would inform the old ones
+    first = api.run(competition, out, **settings).submission
     trained = stamps(out, "weights.npz")
-    api.run(competition, out, **TINY)
+    api.run(competition, out, **settings)
     add_test_stage(competition, 15)
     second = api.make_submission(out=out).submission
     assert stamps(out, "weights.npz") == trained
@@ -165,3 +167,10 @@ def test_a_mistake_gets_one_message(flags, cause, competition, out, capsys):
     assert command(*flags, "--input", competition, "--out", out) == 2
     assert cause in capsys.readouterr().err
     assert not (out / "submissions").exists()
+
+
+def test_saved_folds_outlive_a_change_in_how_folds_are_dealt(competition, out, monkeypatch):
+    saved = api.make_folds(competition, out, folds=3)
+    monkeypatch.setattr(dealing, "assign_folds", lambda _, groups, folds, __: groups % folds)
+    assert api.make_folds(competition, out, folds=3).equals(saved)
+    assert not api.make_folds(competition, out, folds=3, seed=1).equals(saved)

@@ -12,7 +12,7 @@ _TINY = 1e-7
 class Evidence:
     probabilities: Mapping[str, np.ndarray]  # by model
     scenes: np.ndarray
-    neighbours: np.ndarray  # rows of near-identical frames, padded with -1
+    neighbours: Mapping[str, np.ndarray]  # by the step that listens to them: a few rows each, padded with -1
     empty: int | None
 
     def __len__(self) -> int:
@@ -23,11 +23,12 @@ class Evidence:
         moved = np.full(len(self) + 1, -1)
         moved[rows] = np.arange(len(rows))
         chosen = {name: values[rows] for name, values in self.probabilities.items()}
-        return Evidence(chosen, self.scenes[rows], moved[self.neighbours[rows]], self.empty)
+        neighbours = {kind: moved[links[rows]] for kind, links in self.neighbours.items()}
+        return Evidence(chosen, self.scenes[rows], neighbours, self.empty)
 
     def separated(self, parts: np.ndarray) -> "Evidence":
         """No image hears of one in another part: that one's prediction may come from a model that knew its label."""
-        neighbours = np.where(parts[self.neighbours] == parts[:, None], self.neighbours, -1)
+        neighbours = {kind: np.where(parts[to] == parts[:, None], to, -1) for kind, to in self.neighbours.items()}
         return Evidence(self.probabilities, self.scenes * (parts.max() + 1) + parts, neighbours, self.empty)
 
 

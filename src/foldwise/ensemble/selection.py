@@ -121,7 +121,7 @@ class _Selector:
     def _additions(self, models: list[str]) -> list[Chain]:
         possible = {
             "stacker": len(self.truth) >= _FEWEST_TO_STACK,
-            "bursts": (self.evidence.neighbours >= 0).any(axis=1).mean() > 0.05,
+            **{kind: (links >= 0).any(axis=1).mean() > 0.05 for kind, links in self.evidence.neighbours.items()},
             "scene-mix": in_scenes(self.evidence.scenes).mean() > 0.05,
             "calibration": True,
         }

@@ -50,9 +50,9 @@ def _of_models(learnt: Learnt, evidence: Evidence, _: np.ndarray) -> list[np.nda
     return [evidence.probabilities[name] for name in learnt["models"]]
 
 
-def _of_burst(_: Learnt, evidence: Evidence, current: np.ndarray) -> list[np.ndarray]:
+def _of_neighbours(learnt: Learnt, evidence: Evidence, current: np.ndarray) -> list[np.ndarray]:
     total, count = current.copy(), np.ones((len(current), 1), np.float32)
-    for neighbour in evidence.neighbours.T:
+    for neighbour in evidence.neighbours[learnt["step"]].T:
         total[neighbour >= 0] += current[neighbour[neighbour >= 0]]
         count[neighbour >= 0] += 1
     return [current, total / count]
@@ -108,7 +108,8 @@ class Deciding:
 STEPS: dict[str, Step] = {
     "blend": Pooling(_of_models, with_prior=False),
     "stacker": Stacking(),
-    "bursts": Pooling(_of_burst),
+    "bursts": Pooling(_of_neighbours),
+    "lookalikes": Pooling(_of_neighbours),
     "scene-mix": Pooling(_of_scene),
     "calibration": Pooling(lambda _, __, current: [current]),
     "clip": Clipping(),

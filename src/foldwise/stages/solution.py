@@ -54,7 +54,7 @@ class Solution:
     ) -> np.ndarray:
         """A row for each id; one that is not among the readable `images` gets the class prior."""
         steps = [learnt for learnt in self.steps if decided or learnt["step"] != "decision"]
-        prior = Evidence({"prior": np.array([self.prior])}, np.zeros(1, int), np.full((1, 0), -1), self.empty)
+        prior = Evidence({"prior": np.array([self.prior])}, np.zeros(1, int), {}, self.empty)
         rows = [apply_steps([learnt for learnt in steps if learnt["step"] == "clip"], prior)]
         if len(images):
             used = [models[name] for name in steps[0]["models"]]

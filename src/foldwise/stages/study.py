@@ -1,6 +1,6 @@
 """The folds stage: read the competition, look at its images, and deal the folds. Every later stage starts here."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,9 +18,9 @@ from foldwise.errors import UserError
 from foldwise.images.geometry import within
 from foldwise.images.regions import Regions
 from foldwise.models.features import Resources
+from foldwise.stages.dealing import with_folds
 from foldwise.stages.request import Request
 from foldwise.storage import cached_arrays, fingerprint
-from foldwise.validation.folds import assign_folds, assign_holdout
 from foldwise.validation.grouping import choose_groups
 from foldwise.validation.scenes import find_scenes
 from foldwise.workspace import read_record, write_record
@@ -59,14 +59,14 @@ class Study:
         training, given = self.data.images, _given_groups(self.competition.test, self.test)
         if not len(self.test) or all(given):
             return np.isin(given, self.group_names)
+        cache = self.request.workspace.cache
 
         def match() -> dict[str, np.ndarray]:
-            signatures = album_signatures(training.album).joined(album_signatures(self.test.album))
+            signatures = album_signatures(training.album, cache).joined(album_signatures(self.test.album, cache))
             scenes = find_scenes(signatures, known=training.scenes, footage=training.footage).scenes
             return {"familiar": np.isin(scenes[len(training) :], scenes[: len(training)])}
 
-        path = self.request.workspace.cache / f"familiar-{fingerprint(training.key, self.test.key)}.npz"
-        return cached_arrays(path, match)["familiar"]
+        return cached_arrays(cache / f"familiar-{fingerprint(training.key, self.test.key)}.npz", match)["familiar"]
 
     def folds_table(self) -> pd.DataFrame:
         data = self.data
@@ -146,8 +146,7 @@ def _read(request: Request) -> Competition:
         from foldwise.demo import ensure_demo
 
         ensure_demo(request.input)
-    overrides = Overrides(**{field.name: getattr(request.settings, field.name) for field in fields(Overrides)})
-    competition = read_competition(request.input, overrides, request.workspace.unpacked)
+    competition = read_competition(request.input, Overrides.among(vars(request.settings)), request.workspace.unpacked)
     clip, classes = request.settings.clip, len(competition.classes)
     if clip is not None and clip * classes >= 1:
         raise UserError(
@@ -157,23 +156,14 @@ def _read(request: Request) -> Competition:
 
 
 def _studied(request: Request, competition: Competition) -> Study:
-    settings, cache = request.settings, request.workspace.cache
-    empty = empty_class(competition, settings.empty_class)
+    empty = empty_class(competition, request.settings.empty_class)
     images = _opened(competition.train, request, "training", None)
     test = _opened(competition.test, request, "test", images.footage)
     labels = pd.Index(competition.classes).get_indexer(competition.train.set_index("id").label[list(images.ids)])
     given = _given_groups(competition.train, images)
-    groups, names, source = choose_groups(given, images.duplicates, images.scenes, images.neighbours)
-
-    def deal() -> dict[str, np.ndarray]:
-        if settings.holdout:
-            return {"folds": assign_holdout(labels, groups, settings.holdout, settings.seed)}
-        return {"folds": assign_folds(labels, groups, settings.folds, settings.seed)}
-
-    key = fingerprint(labels, groups, settings.folds, settings.holdout, settings.seed)
-    folds = cached_arrays(cache / f"folds-{key}.npz", deal)["folds"]
-    data = TrainingSet(images, competition.classes, labels, groups, folds, _boxes(competition, images), empty)
-    return Study(request, competition, data, test, names, source)
+    groups, names, source = choose_groups(given, images.duplicates, images.scenes, images.neighbours["bursts"])
+    undealt = TrainingSet(images, competition.classes, labels, groups, groups, _boxes(competition, images), empty)
+    return Study(request, competition, with_folds(undealt, request), test, names, source)
 
 
 def _opened(table: pd.DataFrame, request: Request, kind: str, footage: bool | None) -> ImageSet:

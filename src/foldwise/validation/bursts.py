@@ -1,26 +1,51 @@
-"""Which frames of a scene were taken moments apart."""
+"""Which images were taken moments apart. Each function gives a few rows for each image, padded with -1."""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from foldwise.validation.palettes import PictureAt, palette
 from foldwise.validation.scenes import SMALLEST_SCENE, members_of
 from foldwise.validation.signatures import Signatures, unit
 
-NEIGHBOURS = 4
-_ALIKE = 0.25
+_NEIGHBOURS = 4
+_SAME_CHANGE = 0.25
+_SAME_COLOURS = 0.95
 _LARGEST_BLOCK = 4000
 
 
 def burst_neighbours(signatures: Signatures, scenes: np.ndarray) -> np.ndarray:
-    """For each image, the rows that depart from their scene's usual look in the same way; -1 where there are none."""
-    neighbours = np.full((len(scenes), NEIGHBOURS), -1)
-    for scene in members_of(scenes):
-        for rows in np.array_split(scene, -(-len(scene) // _LARGEST_BLOCK)) if len(scene) > 1 else ():
-            looks = unit(signatures.fine[rows])
-            if len(rows) >= SMALLEST_SCENE:
-                looks = unit(looks - looks.mean(axis=0))
-            similarity = looks @ looks.T
+    """Frames that depart from their scene's usual look in the same way."""
+
+    def changes(rows: np.ndarray) -> np.ndarray:
+        looks = unit(signatures.fine[rows])
+        return unit(looks - looks.mean(axis=0)) if len(rows) >= SMALLEST_SCENE else looks
+
+    return _nearest(members_of(scenes), len(scenes), changes, _SAME_CHANGE)
+
+
+def lookalikes(picture_at: PictureAt, count: int) -> np.ndarray:
+    """Images of nearly the same colours, as are those cut from a video around one moving subject."""
+
+    def palettes(rows: np.ndarray) -> np.ndarray:
+        return np.array([palette([picture_at(row)]) for row in rows])
+
+    # In this order, few lookalikes end up in different blocks.
+    by_brightness = np.argsort([picture_at(row)[::4, ::4].mean() for row in range(count)], kind="stable")
+    return _nearest([by_brightness], count, palettes, _SAME_COLOURS)
+
+
+def _nearest(
+    circles: Iterable[np.ndarray], count: int, describe: Callable[[np.ndarray], np.ndarray], threshold: float
+) -> np.ndarray:
+    neighbours = np.full((count, _NEIGHBOURS), -1)
+    for circle in circles:
+        for rows in np.array_split(circle, -(-len(circle) // _LARGEST_BLOCK)) if len(circle) > 1 else ():
+            vectors = describe(rows)
+            similarity = vectors @ vectors.T
             np.fill_diagonal(similarity, -1)
-            nearest = np.argsort(-similarity, axis=1, kind="stable")[:, :NEIGHBOURS]
-            alike = np.take_along_axis(similarity, nearest, axis=1) > _ALIKE
-            neighbours[rows, : nearest.shape[1]] = np.where(alike, rows[nearest], -1)
+            for place in range(_NEIGHBOURS):
+                best = np.arange(len(rows)), similarity.argmax(axis=1)
+                neighbours[rows, place] = np.where(similarity[best] > threshold, rows[best[1]], -1)
+                similarity[best] = -1
     return neighbours

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from foldwise.sampling import evenly, places_in_groups
 from foldwise.validation.signatures import Signatures, agreement, correlation, sketch
 
 Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -27,10 +28,9 @@ _BLOCK = 2**24
 
 @dataclass(frozen=True)
 class Scenes:
-    """Labels from 0 for each image; each level is a coarsening of the one before."""
-
-    duplicates: np.ndarray
-    scenes: np.ndarray
+    duplicates: np.ndarray  # a label from 0 for each image
+    scenes: np.ndarray  # the same, coarser
+    blank: np.ndarray  # the frames with nothing to match, which make one scene
     footage: bool  # frames from fixed cameras rather than separate photos
 
 
@@ -41,8 +41,9 @@ def find_scenes(signatures: Signatures, known: np.ndarray | None = None, footage
     fresh = start if known is None else start[len(known) :]
     if known is not None:
         start = np.concatenate([known, fresh])
+    blank = np.zeros(count, bool)
     if count < 2:
-        return Scenes(start, start, footage=False)
+        return Scenes(start, start, blank, footage=False)
 
     fine, sketches = signatures.fine, sketch(signatures.fine)
     pairs = _candidates(sketches, fresh, np.arange(count), np.arange(count))
@@ -59,8 +60,9 @@ def find_scenes(signatures: Signatures, known: np.ndarray | None = None, footage
         # Among frames known to be footage, a looser match is far more often the same camera than a coincidence.
         likely = max(0.3, 1.1 * _chance(correlation, signatures.coarse, sketch(signatures.coarse), 0.99))
         scenes = _grown(scenes, signatures.coarse, correlation, likely, np.ones(count, bool))
-        scenes = _with_blanks_together(scenes, signatures.detail)
-    return Scenes(duplicates, scenes, footage)
+        blank = _featureless(scenes, signatures.detail)
+        scenes = joined(scenes, np.where(blank, -1, scenes))
+    return Scenes(duplicates, scenes, blank, footage)
 
 
 def in_scenes(scenes: np.ndarray) -> np.ndarray:
@@ -86,11 +88,10 @@ def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return merged(np.unique(first, return_inverse=True)[1], np.column_stack([np.arange(len(first)), leaders[group_of]]))
 
 
-def _with_blanks_together(scenes: np.ndarray, detail: np.ndarray) -> np.ndarray:
-    """Open water, fog and darkness give nothing to match. Keeping all such frames together cannot leak."""
+def _featureless(scenes: np.ndarray, detail: np.ndarray) -> np.ndarray:
+    """Scenes of open water, fog or darkness."""
     limit = min(_BLANK, 0.6 * float(np.median(detail)))
-    blank = np.array([rows[0] for rows in members_of(scenes) if np.median(detail[rows]) < limit], int)
-    return merged(scenes, np.column_stack([blank[:-1], blank[1:]]))
+    return np.array([np.median(detail[rows]) < limit for rows in members_of(scenes)])[scenes]
 
 
 def _beyond_symmetry(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -99,7 +100,7 @@ def _beyond_symmetry(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _chance(measure: Measure, maps: np.ndarray, sketches: np.ndarray, quantile: float) -> float:
-    rows = np.unique(np.linspace(0, len(maps) - 1, _DECOYS).astype(int))
+    rows = evenly(np.arange(len(maps)), _DECOYS)
     decoys = maps[rows, :, ::-1]
     similarity = sketch(decoys) @ sketches.T
     similarity[np.arange(len(rows)), rows] = -1
@@ -116,8 +117,7 @@ def _grown(groups: np.ndarray, maps: np.ndarray, measure: Measure, threshold: fl
     order = np.random.default_rng(0).permutation(len(groups))
     while asking.any():
         ranked = order[np.argsort(groups[order], kind="stable")]
-        place = np.arange(len(ranked)) - np.searchsorted(groups[ranked], groups[ranked])
-        speaking = ranked[(place < _SPOKESMEN) | (len(groups) < 20_000)]
+        speaking = ranked[(places_in_groups(groups[ranked]) < _SPOKESMEN) | (len(groups) < 20_000)]
         pairs = _candidates(sketches, speaking[asking[speaking]], np.sort(speaking), groups)
         grown = merged(groups, pairs[_measured(measure, maps, maps, pairs) > threshold])
         asking = np.bincount(grown)[grown] > np.bincount(groups)[groups]

@@ -1,0 +1,33 @@
+"""Featureless frames come from some camera, but have no structure to say which."""
+
+import numpy as np
+
+from foldwise.sampling import evenly
+from foldwise.validation.palettes import PictureAt, palette
+from foldwise.validation.scenes import SMALLEST_SCENE, members_of
+
+_FRAMES = 16
+_PLAUSIBLE = 0.5  # of the best scene's overlap in colour
+_ROOM = 1.25  # of a fold's fair share
+
+
+def with_likely_homes(
+    scenes: np.ndarray, blank: np.ndarray, labels: np.ndarray, picture_at: PictureAt, folds: int
+) -> np.ndarray:
+    """The scenes as they are dealt: the blank frames go with as many scenes of their colours as one fold can hold.
+
+    Colour cannot single out one of these, so the smallest come first: that gives the best chance of including theirs.
+    """
+    homes = [rows for rows in members_of(scenes) if len(rows) >= SMALLEST_SCENE and not blank[rows].any()]
+    if not blank.any() or not homes:
+        return scenes
+    own, *theirs = (palette(map(picture_at, evenly(rows, _FRAMES))) for rows in (np.flatnonzero(blank), *homes))
+    overlaps = np.array(theirs) @ own
+    together = blank
+    for rows in sorted((homes[at] for at in np.flatnonzero(overlaps > _PLAUSIBLE * overlaps.max())), key=len):
+        wider = together | (scenes == scenes[rows[0]])
+        fits = wider.mean() <= _ROOM / folds and len(np.unique(scenes[~wider])) >= folds - 1
+        strands_a_class = len(np.unique(labels[~wider])) < len(np.unique(labels[~together]))
+        if fits and not strands_a_class:
+            together = wider
+    return np.where(together, scenes[blank.argmax()], scenes)
