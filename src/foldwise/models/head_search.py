@@ -7,10 +7,12 @@ import numpy as np
 
 from foldwise.deadline import check_deadline
 from foldwise.images.views import PLAIN
-from foldwise.models.heads import Examples, head_logits, kernel_heads, linear_heads
+from foldwise.models.heads import Examples, head_logits, joined_heads, kernel_heads, linear_heads
 from foldwise.models.learner import Fitted, Lesson, Weights, to_probabilities
 from foldwise.validation.folds import inner_folds
 from foldwise.validation.pooling import class_prior, fit_pool, row_losses, softmax
+
+_NOTHING_TO_GAIN = 0.05  # a loss below which another view is not worth its pass of the backbone
 
 Vectors = Callable[[str], np.ndarray]  # from a view to the features of a lesson's rows
 
@@ -54,7 +56,7 @@ class HeadSearch:
     def fit(self, views: Sequence[str], extra_views: Sequence[str], weighting: bool) -> Fitted:
         """Each option is tried once, on top of those that have won so far."""
         best = min(self._trials(Choice(0), self.family.strengths), key=lambda trial: trial.loss)
-        for view in views[1:]:
+        for view in views[1:] if best.loss > _NOTHING_TO_GAIN else ():
             best = self._better(best, replace(best.choice, views=(*best.choice.views, view)))
         if extra_views:
             best = self._better(best, replace(best.choice, extra_views=tuple(extra_views)))
@@ -126,8 +128,8 @@ class HeadSearch:
                 continue
             truths.append(labels[rows])
             heads = self.family.solve(examples[~np.tile(held, 1 + len(choice.extra_views))], strengths)
-            for found, head in zip(logits, heads, strict=True):
-                scores = head_logits(head, examples.features[rows])
+            side_by_side = head_logits(joined_heads(list(heads)), examples.features[rows])
+            for found, scores in zip(logits, np.hsplit(side_by_side, len(strengths)), strict=True):
                 found.append(np.where(seen, scores, scores[:, seen].min(axis=1, keepdims=True)))
         if not truths:
             return [Trial(replace(choice, strength=strengths[len(strengths) // 2]), np.inf, 1, 0)]

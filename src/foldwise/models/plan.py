@@ -47,12 +47,12 @@ _STANDARD = Preset(
     photos=(
         Entry("dinov2-small-kernel", 224),
         Entry("dinov2-small-frozen", 224),
-        Entry("convnext-tiny-kernel", 128),
-        Entry("convnext-tiny-frozen", 128),
+        Entry("convnext-tiny-kernel", 128, _FLIP),
+        Entry("convnext-tiny-frozen", 128, _FLIP),
     ),
     crops=(
         Entry("dinov2-small-kernel-crops", 140),
-        Entry("convnext-tiny-kernel-crops", 96, night=True),
+        Entry("convnext-tiny-kernel-crops", 96, _FLIP, night=True),
     ),
     whole=(FIRST_AID,),
     locator_pixels=120_000,
