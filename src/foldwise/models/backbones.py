@@ -20,7 +20,8 @@ class Backbone:
     loader: str = "keras-hub"
     runtime: str = "openvino"  # the fastest on a CPU: openvino, or graph for Keras itself
     half: bool = False  # whether 16-bit floats are known to be safe for it
-    rate: float = 5e-5  # for fine-tuning all of it; the top alone takes twice this
+    rate: float = 5e-5  # for fine-tuning; the top alone, or a CPU's few epochs, take twice this
+    light: bool = False  # whether a CPU can train all of it on small pictures
 
     def nearest_size(self, wanted: float) -> int:
         return min(self.sizes, key=lambda size: abs(size - wanted))
@@ -33,8 +34,9 @@ BACKBONES = {
     for backbone in (
         Backbone("vgg16", "timm/vgg16.tv_in1k", 30.7, rate=1e-5),
         Backbone("inception-v3", "timm/inception_v3.tv_in1k", 5.7, 299, range(75, 1025), CENTRED, "inception"),
-        Backbone("resnet18", "timm/resnet18.a1_in1k", 3.6, half=True),
-        Backbone("resnet50", "timm/resnet50.a1_in1k", 8.2, half=True),
+        # Their recipe leaves large weights, which the usual rate barely moves.
+        Backbone("resnet18", "timm/resnet18.a1_in1k", 3.6, half=True, rate=1e-3, light=True),
+        Backbone("resnet50", "timm/resnet50.a1_in1k", 8.2, half=True, rate=5e-4),
         Backbone("efficientnet-b0", "timm/efficientnet_b0.ra_in1k", 0.8),
         Backbone("convnext-tiny", "timm/convnext_tiny.fb_in22k", 9.0, sizes=_WHOLE_CELLS, loader="convnext"),
         Backbone("vit-b16", "google/vit-base-patch16-224", 35.1, sizes=range(224, 225), scaling=CENTRED, rate=1e-5),

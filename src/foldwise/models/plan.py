@@ -1,6 +1,6 @@
 """Which models a preset trains on this data, the most valuable first, and each one's settings."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,10 @@ from foldwise.images.views import PLAIN
 from foldwise.models.backbones import backbone_named
 from foldwise.models.locator.cells import STRIDE
 from foldwise.models.locator.samples import FEWEST_BOXES
+from foldwise.models.regimen import SMALLEST_CPU_SIZE, Regimen
 from foldwise.models.spec import CLOSED_FORM, ModelSpec, Training, parse_name
 from foldwise.models.weights import pretrained
-from foldwise.settings import TRAINING, Settings
+from foldwise.settings import Settings
 
 _LARGE_SUBJECT = 0.6  # of the frame's side: cropping to it gains nothing
 _SUBJECT_PIXELS = 26  # how long a small subject should be for the locator
@@ -102,11 +103,15 @@ class Planner:
         if recipe == "locator":
             return self._locator
         backbone, without = backbone_named(name), self.settings.without
-        training = None if recipe in CLOSED_FORM else self._training(recipe, backbone.rate)
+        wanted = self.settings.image_size or min(entry.size, self._useful_size(crops, recipe))
+        size = backbone.nearest_size(
+            max(wanted, SMALLEST_CPU_SIZE) if recipe == "finetune" and not self.gpu else wanted
+        )
+        training = None if recipe in CLOSED_FORM else self._regimen(name).training(recipe, size)
         return ModelSpec(
             backbone=name,
             recipe=recipe,
-            size=backbone.nearest_size(self.settings.image_size or min(entry.size, self._useful_size(crops, recipe))),
+            size=size,
             digest=pretrained(backbone, self.settings.weights).digest,
             seed=self.settings.seed,
             views=(PLAIN,) if "tta" in without else entry.views,
@@ -140,7 +145,9 @@ class Planner:
         """A model of the preset keeps the preset's settings, so that `--model` can finish what a run began."""
         backbone, recipe, crops = parse_name(name)
         planned = [entry for entry in self._entries() if parse_name(entry.name) == (backbone, recipe, crops)]
-        size = 128 if recipe == "finetune" and not self.gpu else backbone_named(backbone).size
+        size = backbone_named(backbone).size
+        if recipe == "finetune":
+            size = self._regimen(backbone).fine_tuning_size(self._own_size(crops))
         return planned[0] if planned else Entry(name, size, _FLIP)
 
     def _with_locator(self, specs: list[ModelSpec]) -> list[ModelSpec]:
@@ -148,12 +155,15 @@ class Planner:
 
     def _useful_size(self, crops: bool, recipe: str) -> float:
         """Pretrained networks gain from some enlarging, since they expect details of a certain size."""
+        return max(48, self._own_size(crops) * (1 if recipe == "scratch" else 3))
+
+    def _own_size(self, crops: bool) -> float:
         sizes = self.data.images.album.content_sizes
         if crops and self._has_boxes:
             sizes = self.data.boxes.sizes(sizes)
         elif crops:
             sizes = sizes / 8
-        return max(48, float(np.median(sizes.max(axis=1))) * (1 if recipe == "scratch" else 3))
+        return float(np.median(sizes.max(axis=1)))
 
     def _second_look(self, entry: Entry, recipe: str) -> int:
         useful = self._useful_size(crops=False, recipe=recipe) > entry.size and not self.settings.image_size
@@ -165,24 +175,8 @@ class Planner:
             return tuple(f"{strength}:{self.settings.seed}.{copy}" for copy in range(2)) if strength != "none" else ()
         return ("night:0",) if entry.night and self.data.images.footage and "night" not in self.settings.without else ()
 
-    def _training(self, recipe: str, rate: float) -> Training:
-        count = len(self.data.labels)
-        if recipe == "dense":
-            usual = Training(epochs=int(np.clip(40_000 // count, 8, 40)), learning_rate=1e-3, batch_size=64)
-        elif recipe == "scratch":
-            usual = Training(epochs=20, learning_rate=3e-3, unfreeze="all")
-        elif (self.settings.unfreeze or ("all" if self.gpu and count >= 1000 else "top")) == "all":
-            usual = Training(epochs=int(np.clip(30_000 // count, 4, 10)), learning_rate=rate, unfreeze="all")
-        else:
-            usual = Training(epochs=8 if self.gpu else 4, learning_rate=2 * rate)
-        names = {field.name for field in fields(Training)}
-        chosen = replace(
-            usual, **{key: value for key, value in self.settings.section(TRAINING).items() if key in names}
-        )
-        if recipe == "dense":
-            return replace(chosen, mix="none")
-        fresh = recipe == "scratch" or self.gpu or chosen.unfreeze == "all" or chosen.mix != "none"
-        return replace(chosen, cached=not fresh)
+    def _regimen(self, backbone: str) -> Regimen:
+        return Regimen(backbone_named(backbone), len(self.data.labels), self.settings, self.gpu)
 
     @property
     def _has_boxes(self) -> bool:
