@@ -21,8 +21,8 @@ from foldwise.workspace import Workspace
 
 
 def timed(arguments: Sequence[object], cache: Path) -> dict[str, float]:
-    """The wall time and peak memory of one whole command."""
-    started, command = time.perf_counter(), [sys.executable, "-m", "foldwise", *map(str, arguments)]
+    """The wall time and peak memory of one Python process."""
+    started, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
     environment = os.environ | {"FOLDWISE_CACHE": str(cache)}
     process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -32,7 +32,7 @@ def timed(arguments: Sequence[object], cache: Path) -> dict[str, float]:
 
 
 def measure(competition: Path, out: Path, cache: Path, flags: Sequence[str]) -> dict[str, Any]:
-    cost = timed(["run", "--input", competition / "input", "--out", out, *flags], cache)
+    cost = timed(["-m", "foldwise", "run", "--input", competition / "input", "--out", out, *flags], cache)
     summary = read_json(Workspace(out).summary)
     kept = {name: summary[name] for name in ("metric", "cv_score", "cv_interval", "stage_seconds")}
     named = {"competition": competition.name, "flags": " ".join(flags)}
