@@ -73,7 +73,7 @@ class Features:
         self, part: str, pictures: Pictures, view: str, draw: Draw, reduce: Callable[[np.ndarray], np.ndarray]
     ) -> Shelf:
         extractor = self._parts[part]
-        folder = self._cache / f"features-{fingerprint(extractor.key, pictures.key, view)}"
+        folder = self._cache / f"features-{view.partition(':')[0]}-{fingerprint(extractor.key, pictures.key, view)}"
         return Shelf.cached(folder, lambda: map(reduce, extractor.run(draw, pictures.count, f"{self._name}, {view}")))
 
 
