@@ -22,7 +22,7 @@ class ImageSet:
     duplicates: np.ndarray
     scenes: np.ndarray
     blank: np.ndarray
-    neighbours: dict[str, np.ndarray]  # `bursts` and `lookalikes`: a few rows for each image, padded with -1
+    bursts: np.ndarray  # for each image, the rows of a few near-identical frames, padded with -1
     footage: bool
 
     def __len__(self) -> int:
@@ -31,6 +31,14 @@ class ImageSet:
     @cached_property
     def key(self) -> str:
         return fingerprint(self.ids, self.album.key, self.scenes)
+
+    def neighbours(self, parts: np.ndarray, cache: Path) -> dict[str, np.ndarray]:
+        """Each part is searched alone, so that a validation fold finds as many lookalikes as a test set does."""
+        if self.footage:  # its colours are those of the scene
+            return {"bursts": self.bursts}
+        path = cache / f"lookalikes-{fingerprint(self.album.key, parts)}.npz"
+        found = cached_arrays(path, lambda: {"lookalikes": lookalikes(self.album.copies.__getitem__, parts)})
+        return {"bursts": self.bursts} | found
 
 
 @dataclass(frozen=True)
@@ -72,14 +80,12 @@ def open_images(ids: Sequence[str], paths: Sequence[str], cache: Path, footage: 
     def survey() -> dict[str, np.ndarray]:
         signatures = album_signatures(album, cache)
         found = find_scenes(signatures, footage=footage)
-        # In footage, the colours are those of the scene.
-        alike = np.full((len(album), 0), -1) if found.footage else lookalikes(album.copies.__getitem__, len(album))
-        return {**vars(found), "bursts": burst_neighbours(signatures, found.scenes), "lookalikes": alike}
+        return {**vars(found), "bursts": burst_neighbours(signatures, found.scenes)}
 
     found = cached_arrays(cache / f"survey-{fingerprint(album.key, footage)}.npz", survey)
     kept = tuple(ids[at] for at, readable in zip(order, album.readable, strict=True) if readable)
-    links = {kind: found[kind] for kind in ("bursts", "lookalikes")}
-    return ImageSet(kept, album, found["duplicates"], found["scenes"], found["blank"], links, bool(found["footage"]))
+    marks = {name: found[name] for name in ("duplicates", "scenes", "blank", "bursts")}
+    return ImageSet(kept, album, footage=bool(found["footage"]), **marks)
 
 
 def album_signatures(album: Album, cache: Path) -> Signatures:

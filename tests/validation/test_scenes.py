@@ -39,11 +39,11 @@ def test_photos_get_no_scenes_but_their_copies_are_found(tmp_path):
     assert np.bincount(images.scenes).max() == 2
 
 
-def test_a_moved_subject_is_a_lookalike_and_another_subject_is_not():
+def test_a_moved_subject_is_a_lookalike_within_its_part_and_another_subject_is_not():
     pictures = [np.random.default_rng(at).integers(30 * at, 30 * at + 60, (32, 32, 3), np.uint8) for at in range(6)]
     pictures += [np.rot90(pixels).copy() for pixels in pictures[:3]]
-    found = lookalikes(pictures.__getitem__, len(pictures))
-    assert found[:, 0].tolist() == [6, 7, 8, -1, -1, -1, 0, 1, 2]
+    found = lookalikes(pictures.__getitem__, np.arange(9) // 8)
+    assert found[:, 0].tolist() == [6, 7, -1, -1, -1, -1, 0, 1, -1]
     assert (found[:, 1:] == -1).all()
 
 

@@ -39,7 +39,7 @@ class Preset:
 
 FIRST_AID = Entry("resnet18-frozen", 96)
 _QUICK = Preset(
-    photos=(Entry("dinov2-small-kernel", 112, second_look=196), Entry("dinov2-small-frozen", 112, second_look=196)),
+    photos=(Entry("dinov2-small-kernel", 112, second_look=168), Entry("dinov2-small-frozen", 112, second_look=168)),
     crops=(Entry("resnet18-kernel-crops", 64),),
     whole=(FIRST_AID,),
     locator_pixels=52_000,

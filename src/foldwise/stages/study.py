@@ -161,7 +161,7 @@ def _studied(request: Request, competition: Competition) -> Study:
     test = _opened(competition.test, request, "test", images.footage)
     labels = pd.Index(competition.classes).get_indexer(competition.train.set_index("id").label[list(images.ids)])
     given = _given_groups(competition.train, images)
-    groups, names, source = choose_groups(given, images.duplicates, images.scenes, images.neighbours["bursts"])
+    groups, names, source = choose_groups(given, images.duplicates, images.scenes, images.bursts)
     undealt = TrainingSet(images, competition.classes, labels, groups, groups, _boxes(competition, images), empty)
     return Study(request, competition, with_folds(undealt, request), test, names, source)
 

@@ -36,22 +36,28 @@ class Validation:
         return METRICS[self.study.competition.metric]
 
     @cached_property
+    def parts(self) -> np.ndarray:
+        """What the ensemble's choices are nested in."""
+        data = self.study.data
+        return inner_folds(self.truth, data.groups[self.rows], data.folds[self.rows], self.study.request.settings.seed)
+
+    @cached_property
     def evidence(self) -> Evidence:
         data = self.study.data
         opinions = {
             model.spec.name: model.out_of_fold().take(data.ids_at(self.rows), data.classes) for model in self.models
         }
-        links = Evidence({}, data.images.scenes, data.images.neighbours, data.empty)[self.rows]
+        apart = np.full(len(data.folds), -1)
+        apart[self.rows] = data.folds[self.rows] * (self.parts.max() + 1) + self.parts
+        neighbours = data.images.neighbours(apart, self.study.resources.cache)
+        links = Evidence({}, data.images.scenes, neighbours, data.empty)[self.rows]
         return Evidence(opinions, links.scenes, links.neighbours, data.empty).separated(data.folds[self.rows])
 
     @cached_property
     def ensemble(self) -> Ensemble:
-        data, settings = self.study.data, self.study.request.settings
-        groups = data.groups[self.rows]
-        parts = inner_folds(self.truth, groups, data.folds[self.rows], settings.seed)
-        return fit_ensemble(
-            self.evidence, self.truth, groups, parts, Rules(self.metric, settings.clip, settings.without)
-        )
+        settings = self.study.request.settings
+        rules = Rules(self.metric, settings.clip, settings.without)
+        return fit_ensemble(self.evidence, self.truth, self.study.data.groups[self.rows], self.parts, rules)
 
     def figures(self) -> dict[str, Any]:
         weights, data = model_weights(self.ensemble.steps), self.study.data

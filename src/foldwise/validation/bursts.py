@@ -24,15 +24,19 @@ def burst_neighbours(signatures: Signatures, scenes: np.ndarray) -> np.ndarray:
     return _nearest(members_of(scenes), len(scenes), changes, _SAME_CHANGE)
 
 
-def lookalikes(picture_at: PictureAt, count: int) -> np.ndarray:
-    """Images of nearly the same colours, as are those cut from a video around one moving subject."""
+def lookalikes(picture_at: PictureAt, parts: np.ndarray) -> np.ndarray:
+    """Images of one part with nearly the same colours, as have those cut from a video around one moving subject."""
 
     def palettes(rows: np.ndarray) -> np.ndarray:
         return np.array([palette([picture_at(row)]) for row in rows])
 
-    # In this order, few lookalikes end up in different blocks.
-    by_brightness = np.argsort([picture_at(row)[::4, ::4].mean() for row in range(count)], kind="stable")
-    return _nearest([by_brightness], count, palettes, _SAME_COLOURS)
+    def in_order(rows: np.ndarray) -> np.ndarray:
+        """By brightness where there will be several blocks, so that few lookalikes are parted."""
+        if len(rows) <= _LARGEST_BLOCK:
+            return rows
+        return rows[np.argsort([picture_at(row)[::4, ::4].mean() for row in rows], kind="stable")]
+
+    return _nearest(map(in_order, members_of(parts)), len(parts), palettes, _SAME_COLOURS)
 
 
 def _nearest(
