@@ -17,7 +17,8 @@ from foldwise.stages.study import load_study
 
 if __name__ == "__main__":
     given, out, flags = Path(sys.argv[1], "input"), Path(sys.argv[2]), sys.argv[3:]
-    study, rows = load_study(resolve(out, given, out, {}, afresh=False)), []
+    study = load_study(resolve(out, given, out, {}, afresh=False))
+    rows: list[dict[str, object]] = []
     workspace, last, image = study.request.workspace, study.data.fold_count - 1, study.test.album.paths[0]
 
     def command(title: str, *arguments: object, cache: Path = workspace.cache) -> None:
