@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,9 @@ from foldwise.models.saved import SavedModel
 from foldwise.predictions import Predictions
 from foldwise.stages.request import resolve
 from foldwise.stages.study import load_study
+from foldwise.stages.validation import Validation
 from foldwise.storage import read_arrays
+from runs import add_test_stage
 
 
 def out_of_fold(study, data, spec, fold):
@@ -58,3 +61,15 @@ def test_a_folds_labels_and_boxes_do_not_reach_its_crops(fleet, fleet_run):
     assert spec.locator
     assert np.array_equal(out_of_fold(study, study.data, spec, 0), out_of_fold(study, changed, spec, 0))
     assert not np.array_equal(out_of_fold(study, study.data, spec, 1), out_of_fold(study, changed, spec, 1))
+
+
+def test_validation_finds_no_more_lookalikes_than_a_small_test_set_would(competition, out):
+    def links():
+        study = load_study(resolve(out, competition, out, {"folds": 3}, afresh=True))
+        return (Validation(study, []).evidence.neighbours["lookalikes"] >= 0).sum()
+
+    add_test_stage(competition, 15)
+    with_a_large_one = links()
+    shutil.rmtree(competition / "test")
+    add_test_stage(competition, 3)
+    assert links() < with_a_large_one

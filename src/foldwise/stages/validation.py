@@ -47,9 +47,7 @@ class Validation:
         opinions = {
             model.spec.name: model.out_of_fold().take(data.ids_at(self.rows), data.classes) for model in self.models
         }
-        apart = np.full(len(data.folds), -1)
-        apart[self.rows] = data.folds[self.rows] * (self.parts.max() + 1) + self.parts
-        neighbours = data.images.neighbours(apart, self.study.resources.cache)
+        neighbours = data.images.neighbours(self._companies(), self.study.resources.cache)
         links = Evidence({}, data.images.scenes, neighbours, data.empty)[self.rows]
         return Evidence(opinions, links.scenes, links.neighbours, data.empty).separated(data.folds[self.rows])
 
@@ -86,6 +84,14 @@ class Validation:
             "test_share_in_training_scenes": float(self.study.familiar.mean()) if len(self.study.test) else None,
             "synthetic": self.study.request.workspace.demo,
         }
+
+    def _companies(self) -> np.ndarray:
+        """Whole groups in sets no larger than the test set, since a larger one holds more lookalikes for each image."""
+        data, companies = self.study.data, np.full(len(self.study.data.folds), -1)
+        apart = data.folds[self.rows] * (self.parts.max() + 1) + self.parts
+        pieces = -(-np.bincount(apart).max() // (len(self.study.test) or len(apart)))
+        companies[self.rows] = apart * pieces + data.groups[self.rows] % pieces
+        return companies
 
     def _interval(self, score: float) -> list[float]:
         study, groups = self.study, self.study.data.groups[self.rows]
