@@ -22,11 +22,11 @@ if __name__ == "__main__":
     workspace, last, image = study.request.workspace, study.data.fold_count - 1, study.test.album.paths[0]
 
     def command(title: str, *arguments: object, cache: Path = workspace.cache) -> None:
-        rows.append({"what": title} | timed(["-m", "foldwise", *arguments, "--out", out], cache))
+        rows.append({"what": title, **timed(["-m", "foldwise", *arguments, "--out", out], cache)})
 
     def call(title: str, code: str) -> None:
         program = f"import sys; from foldwise import api; out, image = sys.argv[1:]; {code}"
-        rows.append({"what": title} | timed(["-c", program, out, image], workspace.cache))
+        rows.append({"what": title, **timed(["-c", program, out, image], workspace.cache)})
 
     command("--help", "run", "--help")
     command("a rerun", "run", "--input", given, *flags)
