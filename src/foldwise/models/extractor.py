@@ -2,8 +2,6 @@
 
 import importlib.util
 import os
-import sys
-import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import chain
@@ -16,7 +14,7 @@ from foldwise.console import progress
 from foldwise.errors import UserError
 from foldwise.hardware import gpu_cards
 from foldwise.models.weights import Pretrained
-from foldwise.parallel import cores, in_threads
+from foldwise.parallel import in_threads
 from foldwise.storage import fingerprint, made_once
 
 Draw = Callable[[int], np.ndarray]
@@ -24,8 +22,6 @@ Draw = Callable[[int], np.ndarray]
 _PIXELS_PER_BATCH = 160_000  # about what stays in one core's cache
 _GPU_BATCH = 64
 
-# With its telemetry package out of reach, OpenVINO uses a stub that sends nothing.
-sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 
 def on_gpu() -> bool:
@@ -42,7 +38,6 @@ class Extractor:
         self.source, self.part, self.shape, self.cache = source, part, (height, width), cache
         self.key = fingerprint(source.backbone.name, source.digest, part, self.shape)
         self._batch = min(8, max(1, _PIXELS_PER_BATCH // (height * width)))
-        self._requests = threading.local()
 
     def run(self, draw: Draw, count: int, title: str) -> Iterator[np.ndarray]:
         """One output for each of `draw(0)` to `draw(count - 1)`."""
@@ -50,7 +45,7 @@ class Extractor:
             size, compiled = self._batch, self._compiled
 
             def infer(start: int) -> np.ndarray:
-                return self._infer(compiled, _batch(draw, start, size, count))
+                return compiled(_batch(draw, start, size, count))
 
             # The first runs alone: OpenVINO deadlocks if two threads meet in its first call.
             batches: Iterator[np.ndarray] = chain([infer(0)], in_threads(infer, range(size, count, size)))
@@ -82,35 +77,20 @@ class Extractor:
         return predicted(self._model, inputs)
 
     @cached_property
-    def _compiled(self) -> Any:
+    def _compiled(self) -> Callable[[np.ndarray], np.ndarray]:
         """The conversion is cached, so that later commands need no TensorFlow."""
         import openvino
 
+        from foldwise.models.compiled import CompiledNetwork
+
         folder = self.cache / f"network-{fingerprint(self.key, self._batch, openvino.__version__)}"
-        made_once(folder, self._convert)
-        # A stream per core, each on its own batch, beats all cores on one batch.
-        options: dict[str, Any] = {
-            "NUM_STREAMS": cores(),
-            "INFERENCE_NUM_THREADS": cores(),
-            "ENABLE_CPU_PINNING": False,
-        }
-        if not self.source.backbone.half:
-            options["INFERENCE_PRECISION_HINT"] = "f32"
-        return openvino.Core().compile_model(folder / "model.xml", "CPU", options)
+        return CompiledNetwork(made_once(folder, self._convert), self.source.backbone.half)
 
     def _convert(self, folder: Path) -> None:
         from foldwise.models.networks.parts import convert
 
         convert(self._model, self._batch, folder)
         del self._model
-
-    def _infer(self, compiled: Any, inputs: np.ndarray) -> np.ndarray:
-        if not hasattr(self._requests, "own"):
-            self._requests.own = compiled.create_infer_request()
-        self._requests.own.start_async([inputs])
-        self._requests.own.wait()
-        return self._requests.own.get_output_tensor(0).data.copy()
-
 
 def _batch(draw: Draw, start: int, size: int, count: int) -> np.ndarray:
     """Always of full size, so that one compiled shape serves and an image's result does not depend on its place."""

@@ -1,0 +1,31 @@
+"""A converted network running on OpenVINO, with one batch on each core."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+import openvino
+
+from foldwise.models.winograd import rewrite_convolutions
+from foldwise.parallel import cores
+
+
+class CompiledNetwork:
+    def __init__(self, folder: Path, half: bool) -> None:
+        """With `half`, it computes in 16 bits on a processor that is faster so."""
+        core = openvino.Core()
+        network = core.read_model(folder / "model.xml")
+        precision = core.get_property("CPU", "INFERENCE_PRECISION_HINT") if half else openvino.Type.f32
+        if precision == openvino.Type.f32:
+            rewrite_convolutions(network)
+        # A stream per core, each on its own batch, beats all cores on one batch.
+        options = {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
+        self._compiled = core.compile_model(network, "CPU", options | {"INFERENCE_PRECISION_HINT": precision})
+        self._requests = threading.local()
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        if not hasattr(self._requests, "own"):
+            self._requests.own = self._compiled.create_infer_request()
+        self._requests.own.start_async([inputs])
+        self._requests.own.wait()
+        return self._requests.own.get_output_tensor(0).data.copy()
