@@ -26,8 +26,9 @@ def many_frames(folder: Path, share: float) -> dict[str, str]:
 
 
 def many_classes(folder: Path, share: float) -> dict[str, str]:
-    """27,051 training photos in 168 classes of 103 to 1,684, and 2,706 to test; one in 500 is 4000 by 4250."""
-    counts = np.rint(share * (103 + 1581 * np.arange(1, 169) ** -0.92 - 14 * np.linspace(0, 1, 168))).astype(int)
+    """30,000 training photos in 168 classes of 103 to 1,684, and a tenth as many to test; 1 in 500 is 4000 by 4250."""
+    skew = np.arange(1, 169) ** -0.7175
+    counts = np.rint(share * np.interp(skew, (skew.min(), skew.max()), (103, 1684))).astype(int)
     labels = np.repeat(np.arange(168), counts)
     motifs = np.random.default_rng(0).integers(0, 255, (168, 4, 4, 3), np.uint8)
 

@@ -1,6 +1,7 @@
 """The command line. Stages are imported only once the flags are understood, so that `--help` answers at once."""
 
 import argparse
+import gc
 import sys
 import time
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ _PLACEHOLDERS = {int: "N", float: "X", Path: "DIR"}
 def main(arguments: Sequence[str] | None = None, home: Path | None = None) -> int:
     """`home` holds the default input and output: the checkout for its scripts, else the working folder."""
     options = _parser().parse_args(arguments, argparse.Namespace(started=time.time()))
+    gc.set_threshold(100_000)  # TensorFlow makes millions of lasting objects, and looking through them takes seconds
     try:
         from foldwise import commands
 

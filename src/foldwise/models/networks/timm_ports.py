@@ -1,5 +1,6 @@
 """The two architectures for which keras-hub has no converter, filled from timm's weights."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,7 @@ def _as_made(model: keras.Model, kind: type) -> list[keras.Layer]:
 def convnext_cuts(file: Path, shape: tuple[int, int, int]) -> list[Tensor]:
     """keras.applications builds it from grouped convolutions, which TensorFlow cannot train quickly on a CPU."""
     saved = load_file(file)
+    dense = partial(keras.layers.Dense, kernel_initializer="zeros")  # random ones take a second to draw
 
     def filled(layer: keras.Layer, name: str, grid: Tensor, axes: tuple[int, ...], gain: Tensor = 1) -> Tensor:
         output = layer(grid)
@@ -74,8 +76,8 @@ def convnext_cuts(file: Path, shape: tuple[int, int, int]) -> list[Tensor]:
     def block(name: str, grid: Tensor) -> Tensor:
         width = grid.shape[-1]
         mixed = filled(keras.layers.DepthwiseConv2D(7, padding="same"), f"{name}.conv_dw", grid, (2, 3, 0, 1))
-        mixed = filled(keras.layers.Dense(4 * width, "gelu"), f"{name}.mlp.fc1", norm(f"{name}.norm", mixed), (1, 0))
-        return grid + filled(keras.layers.Dense(width), f"{name}.mlp.fc2", mixed, (1, 0), saved[f"{name}.gamma"])
+        mixed = filled(dense(4 * width, "gelu"), f"{name}.mlp.fc1", norm(f"{name}.norm", mixed), (1, 0))
+        return grid + filled(dense(width), f"{name}.mlp.fc2", mixed, (1, 0), saved[f"{name}.gamma"])
 
     cuts = [keras.Input(shape)]
     for number, depth in enumerate((3, 3, 9, 3)):
