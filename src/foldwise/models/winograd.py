@@ -1,6 +1,6 @@
-"""Rewrites an OpenVINO network's 3×3 convolutions as matrix products with a quarter of the multiplications.
+"""Rewrites an OpenVINO network's 3x3 convolutions as matrix products with a quarter of the multiplications.
 
-This is Winograd's F(4×4, 3×3): a tile of the input and the kernel are taken as polynomials, evaluated at a few points,
+This is Winograd's F(4x4, 3x3): a tile of the input and the kernel are taken as polynomials, evaluated at a few points,
 multiplied there and interpolated back. In 32-bit floats it differs from the convolution only by rounding.
 """
 
