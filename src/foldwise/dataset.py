@@ -32,9 +32,9 @@ class ImageSet:
     def key(self) -> str:
         return fingerprint(self.ids, self.album.key, self.scenes)
 
-    def neighbours(self, parts: np.ndarray, cache: Path) -> dict[str, np.ndarray]:
+    def neighbours(self, parts: np.ndarray, cache: Path, with_lookalikes: bool) -> dict[str, np.ndarray]:
         """Each part is searched alone, so that a validation fold finds as many lookalikes as a test set does."""
-        if self.footage:  # its colours are those of the scene
+        if self.footage or not with_lookalikes:  # the colours of footage are those of its scenes
             return {"bursts": self.bursts}
         path = cache / f"lookalikes-{fingerprint(self.album.key, parts)}.npz"
         found = cached_arrays(path, lambda: {"lookalikes": lookalikes(self.album.copies.__getitem__, parts)})

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foldwise.validation.scenes import subdivided
+
 _TINY = 1e-7
 
 
@@ -29,7 +31,7 @@ class Evidence:
     def separated(self, parts: np.ndarray) -> "Evidence":
         """No image hears of one in another part: that one's prediction may come from a model that knew its label."""
         neighbours = {kind: np.where(parts[to] == parts[:, None], to, -1) for kind, to in self.neighbours.items()}
-        return Evidence(self.probabilities, self.scenes * (parts.max() + 1) + parts, neighbours, self.empty)
+        return Evidence(self.probabilities, subdivided(self.scenes, parts), neighbours, self.empty)
 
 
 def logs(probabilities: np.ndarray) -> np.ndarray:

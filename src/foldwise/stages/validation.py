@@ -16,6 +16,7 @@ from foldwise.stages.study import Study
 from foldwise.validation.folds import inner_folds
 from foldwise.validation.intervals import effective_groups, predictive_interval
 from foldwise.validation.pooling import class_prior
+from foldwise.validation.scenes import subdivided
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Validation:
         opinions = {
             model.spec.name: model.out_of_fold().take(data.ids_at(self.rows), data.classes) for model in self.models
         }
-        neighbours = data.images.neighbours(self._companies(), self.study.resources.cache)
+        with_lookalikes = "lookalikes" not in self.study.request.settings.without
+        neighbours = data.images.neighbours(self._companies(), self.study.resources.cache, with_lookalikes)
         links = Evidence({}, data.images.scenes, neighbours, data.empty)[self.rows]
         return Evidence(opinions, links.scenes, links.neighbours, data.empty).separated(data.folds[self.rows])
 
@@ -88,9 +90,9 @@ class Validation:
     def _companies(self) -> np.ndarray:
         """Whole groups in sets no larger than the test set, since a larger one holds more lookalikes for each image."""
         data, companies = self.study.data, np.full(len(self.study.data.folds), -1)
-        apart = data.folds[self.rows] * (self.parts.max() + 1) + self.parts
+        apart = subdivided(data.folds[self.rows], self.parts)
         pieces = -(-np.bincount(apart).max() // (len(self.study.test) or len(apart)))
-        companies[self.rows] = apart * pieces + data.groups[self.rows] % pieces
+        companies[self.rows] = subdivided(apart, data.groups[self.rows] % pieces)
         return companies
 
     def _interval(self, score: float) -> list[float]:

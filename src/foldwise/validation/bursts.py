@@ -25,7 +25,10 @@ def burst_neighbours(signatures: Signatures, scenes: np.ndarray) -> np.ndarray:
 
 
 def lookalikes(picture_at: PictureAt, parts: np.ndarray) -> np.ndarray:
-    """Images of one part with nearly the same colours, as have those cut from a video around one moving subject."""
+    """Images of one part with nearly the same colours, as have those cut from a video around one moving subject.
+
+    Those of part -1 are left out.
+    """
 
     def palettes(rows: np.ndarray) -> np.ndarray:
         return np.array([palette([picture_at(row)]) for row in rows])
@@ -36,7 +39,8 @@ def lookalikes(picture_at: PictureAt, parts: np.ndarray) -> np.ndarray:
             return rows
         return rows[np.argsort([picture_at(row)[::4, ::4].mean() for row in rows], kind="stable")]
 
-    return _nearest(map(in_order, members_of(parts)), len(parts), palettes, _SAME_COLOURS)
+    circles = (in_order(rows) for rows in members_of(parts) if parts[rows[0]] >= 0)
+    return _nearest(circles, len(parts), palettes, _SAME_COLOURS)
 
 
 def _nearest(

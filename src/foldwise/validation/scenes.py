@@ -75,6 +75,11 @@ def members_of(groups: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(groups) else []
 
 
+def subdivided(groups: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """A label that two images share only if they share both their group and their part."""
+    return groups * (parts.max() + 1) + parts
+
+
 def merged(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """The groups after linking each pair of images."""
     size = groups.max() + 1

@@ -1,12 +1,12 @@
 """What stays the same from frame to frame of one camera: local structure, whatever the light or colour."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from foldwise.console import progress
+from foldwise.validation.palettes import PictureAt
 
 HEIGHT, WIDTH = 48, 64
 _TILES = 4
@@ -26,7 +26,7 @@ class Signatures:
         return Signatures(*(np.concatenate([getattr(self, name), getattr(other, name)]) for name in vars(self)))
 
 
-def signatures_of(picture_at: Callable[[int], np.ndarray], count: int) -> Signatures:
+def signatures_of(picture_at: PictureAt, count: int) -> Signatures:
     fine, coarse = np.zeros((2, count, HEIGHT, WIDTH), np.int8)
     detail = np.zeros(count, np.float32)
     for row in progress(range(count), "Finding scenes", count):

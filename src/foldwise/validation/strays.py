@@ -18,8 +18,10 @@ def with_likely_homes(
 
     Colour cannot single out one of these, so the smallest come first: that gives the best chance of including theirs.
     """
+    if not blank.any():
+        return scenes
     homes = [rows for rows in members_of(scenes) if len(rows) >= SMALLEST_SCENE and not blank[rows].any()]
-    if not blank.any() or not homes:
+    if not homes:
         return scenes
     own, *theirs = (palette(map(picture_at, evenly(rows, _FRAMES))) for rows in (np.flatnonzero(blank), *homes))
     overlaps = np.array(theirs) @ own
