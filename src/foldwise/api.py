@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from foldwise.competition.tables import unescaped
+from foldwise.competition.spreadsheets import unescaped
 from foldwise.console import Stopwatch
 from foldwise.predictions import Predictions
-from foldwise.stages import pipeline, study
+from foldwise.stages import folds, pipeline
 from foldwise.stages.explain import draw_explanation
 from foldwise.stages.predict import FinishedRun
 from foldwise.stages.request import Request, default_out, resolve
@@ -61,7 +61,7 @@ def run(input: Place | None = None, out: Place | None = None, **settings: Any) -
 
 def make_folds(input: Place | None = None, out: Place | None = None, **settings: Any) -> pd.DataFrame:
     """`id`, `label`, `group` and `fold` of each usable training image."""
-    return study.make_folds(_request(input, out, settings, afresh=True)).folds_table()
+    return folds.make_folds(_request(input, out, settings, afresh=True)).folds_table()
 
 
 def train(fold: int | None = None, input: Place | None = None, out: Place | None = None, **settings: Any) -> None:
@@ -72,7 +72,7 @@ def train(fold: int | None = None, input: Place | None = None, out: Place | None
 def make_submission(input: Place | None = None, out: Place | None = None, **settings: Any) -> Result:
     """What `ensemble.py` does."""
     watch, request = Stopwatch(), _request(input, out, settings, afresh=False)
-    return Result(request.workspace, pipeline.conclude(study.make_folds(request), watch))
+    return Result(request.workspace, pipeline.conclude(folds.make_folds(request), watch))
 
 
 def predict(images: Place | Sequence[Place], out: Place | None = None, weights: Place | None = None) -> pd.DataFrame:

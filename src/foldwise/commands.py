@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from foldwise.competition.tables import write_spreadsheet
+from foldwise.competition.spreadsheets import write_spreadsheet
 from foldwise.console import Stopwatch, say
 from foldwise.errors import UserError
 from foldwise.kaggle import current_kernel
@@ -12,10 +12,10 @@ from foldwise.kernel.bundle import Order, write_kernel
 from foldwise.settings import RULES, checked, read_settings_file
 from foldwise.stages import pipeline
 from foldwise.stages.explain import draw_explanation
+from foldwise.stages.folds import make_folds
 from foldwise.stages.predict import FinishedRun
 from foldwise.stages.report import make_report
 from foldwise.stages.request import Request, default_out, resolve
-from foldwise.stages.study import make_folds
 
 
 def run(options: Namespace, home: Path) -> None:

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from foldwise.competition.tables import write_spreadsheet
+from foldwise.competition.spreadsheets import write_spreadsheet
 from foldwise.errors import UserError
 from layouts import LAYOUTS
 

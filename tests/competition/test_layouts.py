@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from foldwise.competition.inventory import has_data, list_images
 from foldwise.competition.model import SubmissionForm
-from foldwise.competition.reader import has_data, list_images
 from foldwise.competition.submission import write_submission
 from foldwise.errors import UserError
 from layouts import LAYOUTS

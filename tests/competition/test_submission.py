@@ -26,7 +26,7 @@ def test_every_cell_belongs_to_its_id_and_class(tmp_path_factory, ids, classes, 
     scores = np.random.default_rng(data.draw(st.integers(0, 99))).dirichlet([0.3] * len(classes), len(ids))
     header = tuple(data.draw(st.permutations(["id", *classes])))
     form = SubmissionForm("columns", header, "id", tuple(name for name in header if name != "id"))
-    first, *rows = written(path, form, ids, classes, scores, ids)
+    first, *rows = written(path, form, ids, classes, scores)
     assert tuple(first) == header
     assert [row[header.index("id")] for row in rows] == ids
     for row, expected in zip(rows, scores, strict=True):
@@ -34,7 +34,7 @@ def test_every_cell_belongs_to_its_id_and_class(tmp_path_factory, ids, classes, 
 
     top = data.draw(st.integers(1, 5))
     form = SubmissionForm("top-k" if top > 1 else "label", ("id", "answer"), "id", top=top)
-    for row, expected in zip(written(path, form, ids, classes, scores, ids)[1:], scores, strict=True):
+    for row, expected in zip(written(path, form, ids, classes, scores)[1:], scores, strict=True):
         assert row[1].split() == sorted(classes, key=lambda name: -expected[classes.index(name)])[:top]
 
 
@@ -50,19 +50,17 @@ def test_labels_are_spelt_as_the_form_says(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("ids", "classes", "scores", "fault"),
+    ("classes", "scores", "fault"),
     [
-        ("yx", "ab", np.eye(2), "order"),
-        ("xz", "ab", np.eye(2), "lacks the sample's ids y"),
-        ("xy", "ac", np.eye(2), "no predictions for b"),
-        ("xy", "abc", np.eye(3)[:2], "no column for c"),
-        ("xy", "ab", np.eye(3), "shape"),
-        ("xy", "ab", np.full((2, 2), np.nan), "not finite"),
-        ("xy", "ab", np.eye(2) * 2, "outside 0 to 1"),
+        ("ac", np.eye(2), "no predictions for b"),
+        ("abc", np.eye(3)[:2], "no column for c"),
+        ("ab", np.eye(3), "shape"),
+        ("ab", np.full((2, 2), np.nan), "not finite"),
+        ("ab", np.eye(2) * 2, "outside 0 to 1"),
     ],
 )
-def test_faulty_submission_leaves_the_earlier_one(ids, classes, scores, fault, tmp_path):
+def test_faulty_submission_leaves_the_earlier_one(classes, scores, fault, tmp_path):
     (tmp_path / "s.csv").write_text("earlier")
     with pytest.raises(UserError, match=fault):
-        write_submission(tmp_path / "s.csv", COLUMNS, list(ids), list(classes), scores, ["x", "y"])
+        write_submission(tmp_path / "s.csv", COLUMNS, ["x", "y"], list(classes), scores)
     assert (tmp_path / "s.csv").read_text() == "earlier"

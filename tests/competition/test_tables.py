@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldwise.competition.tables import read_table, unescaped, write_spreadsheet
+from foldwise.competition.spreadsheets import unescaped, write_spreadsheet
+from foldwise.competition.tables import read_table
 from foldwise.errors import UserError
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from foldwise.images.regions import Regions
-from foldwise.models.plan import Entry, Planner
+from foldwise.models.plan import Planner
+from foldwise.models.presets import Entry
 from foldwise.models.saved import SavedModel
 from foldwise.predictions import Predictions
 from foldwise.stages.request import resolve

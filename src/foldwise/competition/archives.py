@@ -14,7 +14,7 @@ from typing import IO
 
 from foldwise.competition.limits import MAX_UNPACKED_BYTES
 from foldwise.errors import UserError
-from foldwise.storage import atomic, exclusive, fingerprint
+from foldwise.storage import fingerprint, made_once
 
 # PyTorch checkpoints are often called .pth.tar, and are no archives.
 _SUFFIX = re.compile(r"(?<!\.pth)\.(zip|7z|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
@@ -44,15 +44,14 @@ def first_members(archive: Path, count: int) -> list[str]:
 def unpack(archive: Path, unpack_to: Path) -> Path:
     """The folder that holds the archive's files. A changed archive gets a new one."""
     status = archive.stat()
-    folder = unpack_to / fingerprint(str(archive.resolve()), status.st_size, status.st_mtime_ns)
-    if not folder.is_dir():
-        with exclusive(folder):
-            if not folder.is_dir():
-                with _explained(archive), atomic(folder) as partial:
-                    partial.mkdir()
-                    extract = {".zip": _extract_zip, ".7z": _extract_7z}.get(archive.suffix.lower(), _extract_tar)
-                    extract(archive, partial)
-    return folder
+    extract = {".zip": _extract_zip, ".7z": _extract_7z}.get(archive.suffix.lower(), _extract_tar)
+
+    def write(folder: Path) -> None:
+        with _explained(archive):
+            folder.mkdir()
+            extract(archive, folder)
+
+    return made_once(unpack_to / fingerprint(str(archive.resolve()), status.st_size, status.st_mtime_ns), write)
 
 
 @contextmanager

@@ -68,10 +68,7 @@ def labels_from_folders(images: Sequence[File], sample_names: Collection[str]) -
     below = _below_wrappers(counts)
     level = _class_level(set(below.values()), sample_names)
     labels = {image: below[image.folders][level] for image in images if below[image.folders]}
-    classes = set(labels.values())
-    if len(classes) < 2 or all(map(split_named, classes)) or too_many(len(images) - len(labels), len(images)):
-        return {}
-    return labels
+    return _if_plausible(labels, images)
 
 
 def labels_from_file_names(images: Sequence[File]) -> dict[File, str]:
@@ -81,6 +78,10 @@ def labels_from_file_names(images: Sequence[File]) -> dict[File, str]:
     labels = {
         image: name for image, name in labels.items() if counts[name] > 1 and not _NOT_CLASSES.fullmatch(key(name))
     }
+    return _if_plausible(labels, images)
+
+
+def _if_plausible(labels: dict[File, str], images: Sequence[File]) -> dict[File, str]:
     classes = set(labels.values())
     if len(classes) < 2 or all(map(split_named, classes)) or too_many(len(images) - len(labels), len(images)):
         return {}

@@ -9,7 +9,8 @@ from foldwise.competition.inventory import File
 from foldwise.competition.limits import too_many
 from foldwise.competition.lookup import ImageIndex
 from foldwise.competition.names import folded, key, listing, words
-from foldwise.competition.tables import Table, read_table, unescaped
+from foldwise.competition.spreadsheets import unescaped
+from foldwise.competition.tables import Table, read_table
 from foldwise.errors import UserError
 
 _ID_ENDING = "(id|uid|instanceuid|no|nr|num|number|name|code|key|idx)"

@@ -10,7 +10,7 @@ from foldwise.competition.catalogue import Catalogue, sort_tables
 from foldwise.competition.folders import ImageFolders, places, sort_images
 from foldwise.competition.form import assumed_metric, default_form, form_of_sample
 from foldwise.competition.group_columns import GroupColumn, choose_group_column, groups_of_test, read_groups
-from foldwise.competition.inventory import Inventory, has_data, list_images
+from foldwise.competition.inventory import Inventory
 from foldwise.competition.labels import Labels, read_labels
 from foldwise.competition.limits import MAX_CLASSES
 from foldwise.competition.lookup import ImageIndex
@@ -20,8 +20,6 @@ from foldwise.competition.names import listing, number, ordered
 from foldwise.competition.questions import Questions, find_questions
 from foldwise.competition.tasks import refuse_by_columns
 from foldwise.errors import UserError
-
-__all__ = ["has_data", "list_images", "read_competition"]
 
 
 def read_competition(root: Path, overrides: Overrides, unpack_to: Path) -> Competition:

@@ -38,15 +38,9 @@ def build_submission(
 
 
 def write_submission(
-    path: Path,
-    form: SubmissionForm,
-    ids: Sequence[str],
-    classes: Sequence[str],
-    scores: np.ndarray,
-    expected_ids: Sequence[str] | None = None,
+    path: Path, form: SubmissionForm, ids: Sequence[str], classes: Sequence[str], scores: np.ndarray
 ) -> None:
     table = build_submission(form, ids, classes, scores)
-    _check_ids(list(ids), expected_ids)
     if form.kind == "top-k" and (spaced := [cell for cell in _cells(form, classes) if len(cell.split()) != 1]):
         raise InvalidSubmission(f"spaces separate its labels, but are also part of {listing(spaced)}")
     # Every digit is kept: rounding makes ties for AUC and zeros for log loss.
@@ -70,13 +64,3 @@ def _probabilities(form: SubmissionForm, classes: Sequence[str], scores: np.ndar
         raise InvalidSubmission("some probabilities lie outside 0 to 1")
     chosen = scores[:, [column_of[name] for name in form.column_classes]]
     return chosen.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
-
-
-def _check_ids(ids: list[str], expected: Sequence[str] | None) -> None:
-    if expected is None or ids == list(expected):
-        return
-    if absent := set(expected) - set(ids):
-        raise InvalidSubmission(f"it lacks the sample's ids {listing(sorted(absent))}")
-    if extra := set(ids) - set(expected):
-        raise InvalidSubmission(f"the sample lacks its ids {listing(sorted(extra))}")
-    raise InvalidSubmission("its rows are not in the sample's order")

@@ -1,4 +1,4 @@
-"""Tables as people save them, read as text, and tables written for people to open."""
+"""Tables as people save them, read as text."""
 
 import csv
 import io
@@ -7,18 +7,14 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
-
-from foldwise.competition.names import key, listing, number
+from foldwise.competition.names import key, listing
 from foldwise.errors import UserError
-from foldwise.storage import write_text
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
 ID_NAME = re.compile(r"id(code)?|(image|img|file|photo|picture)(id|name|path|file|filename)?|fname|path")
 
 _SEPARATORS = ",;\t|"
 _ROWS_TO_JUDGE = 60
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _FOOTER = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 csv.field_size_limit(2**30)  # a run-length mask has to be read before it can be refused by name
@@ -93,22 +89,6 @@ def read_table(path: str | Path, name: str) -> Table:
     if body and _FOOTER.fullmatch(next(filter(None, body[-1]))) and not _is_common(body):
         body.pop()
     return _from_rows(name, header, body)
-
-
-def write_spreadsheet(path: Path, frame: pd.DataFrame) -> None:
-    """A CSV for people: text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = frame.map(_escaped).rename(columns=_escaped)
-    write_text(path, safe.to_csv(index=False, lineterminator="\n"))
-
-
-def unescaped(cell: str) -> str:
-    """Undo `write_spreadsheet`."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
-def _escaped(cell: object) -> object:
-    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not (cell[0] == "-" and number(cell) is not None)
-    return f"'{cell}" if is_formula else cell
 
 
 def _separator(text: str) -> str:

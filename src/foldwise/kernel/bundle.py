@@ -12,7 +12,7 @@ from foldwise.kaggle import BUNDLE_MARK
 from foldwise.kernel.notebook import notebook
 from foldwise.kernel.wheels import download_wheels
 from foldwise.models.backbones import backbone_named
-from foldwise.models.plan import backbones_for
+from foldwise.models.presets import backbones_for
 from foldwise.models.weights import local_name, pretrained
 from foldwise.settings import Settings
 from foldwise.stages.predict import FinishedRun

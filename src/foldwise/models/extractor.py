@@ -23,7 +23,6 @@ _PIXELS_PER_BATCH = 160_000  # about what stays in one core's cache
 _GPU_BATCH = 64
 
 
-
 def on_gpu() -> bool:
     """Imports the framework only if there is a card for it to find."""
     if not gpu_cards():
@@ -91,6 +90,7 @@ class Extractor:
 
         convert(self._model, self._batch, folder)
         del self._model
+
 
 def _batch(draw: Draw, start: int, size: int, count: int) -> np.ndarray:
     """Always of full size, so that one compiled shape serves and an image's result does not depend on its place."""

@@ -1,4 +1,4 @@
-"""Which models a preset trains on this data, the most valuable first, and each one's settings."""
+"""Which of a preset's models suit this data, and each one's settings."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from foldwise.images.views import PLAIN
 from foldwise.models.backbones import backbone_named
 from foldwise.models.locator.cells import STRIDE
 from foldwise.models.locator.samples import FEWEST_BOXES
+from foldwise.models.presets import FLIP, Entry, Preset, preset_named
 from foldwise.models.regimen import SMALLEST_CPU_SIZE, Regimen
 from foldwise.models.spec import CLOSED_FORM, ModelSpec, Training, parse_name
 from foldwise.models.weights import pretrained
@@ -17,74 +18,6 @@ from foldwise.settings import Settings
 
 _LARGE_SUBJECT = 0.6  # of the frame's side: cropping to it gains nothing
 _SUBJECT_PIXELS = 26  # how long a small subject should be for the locator
-_FLIP, _TURNS = (PLAIN, "flip"), (PLAIN, "flip", "turn")
-
-
-@dataclass(frozen=True)
-class Entry:
-    name: str
-    size: int  # the most; small images and small subjects stay smaller
-    views: tuple[str, ...] = (PLAIN,)
-    night: bool = False
-    second_look: int = 0
-
-
-@dataclass(frozen=True)
-class Preset:
-    photos: tuple[Entry, ...]  # where the subject fills the image
-    crops: tuple[Entry, ...]  # where it has to be found
-    whole: tuple[Entry, ...]  # beside the crops
-    locator_pixels: int
-
-
-FIRST_AID = Entry("resnet18-frozen", 96)
-_QUICK = Preset(
-    photos=(Entry("dinov2-small-kernel", 112, second_look=168), Entry("dinov2-small-frozen", 112, second_look=168)),
-    crops=(Entry("resnet18-kernel-crops", 64),),
-    whole=(FIRST_AID,),
-    locator_pixels=52_000,
-)
-_STANDARD = Preset(
-    photos=(
-        Entry("dinov2-small-kernel", 224),
-        Entry("dinov2-small-frozen", 224),
-        Entry("convnext-tiny-kernel", 128, _FLIP),
-        Entry("convnext-tiny-frozen", 128, _FLIP),
-    ),
-    crops=(
-        Entry("dinov2-small-kernel-crops", 140),
-        Entry("convnext-tiny-kernel-crops", 96, _FLIP, night=True),
-    ),
-    whole=(FIRST_AID,),
-    locator_pixels=120_000,
-)
-_STANDARD_GPU = Preset(
-    photos=(
-        Entry("dinov2-base-kernel", 224, _FLIP),
-        Entry("dinov2-base-frozen", 224, _FLIP),
-        Entry("convnext-tiny-finetune", 224, _FLIP),
-    ),
-    crops=(
-        Entry("dinov2-base-kernel-crops", 224, _TURNS, night=True),
-        Entry("convnext-tiny-finetune-crops", 160, _TURNS),
-    ),
-    whole=(Entry("dinov2-base-frozen", 224),),
-    locator_pixels=400_000,
-)
-_BEST = Preset(
-    photos=(*_STANDARD_GPU.photos, Entry("dinov2-small-finetune", 224, _FLIP), Entry("resnet50-finetune", 224, _FLIP)),
-    crops=(*_STANDARD_GPU.crops, Entry("dinov2-small-finetune-crops", 168, _TURNS)),
-    whole=_STANDARD_GPU.whole,
-    locator_pixels=400_000,
-)
-
-
-def backbones_for(settings: Settings) -> set[str]:
-    """All that a run might need, whatever the data, the device and the time left."""
-    presets = {"quick": [_QUICK], "standard": [_QUICK, _STANDARD, _STANDARD_GPU]}.get(settings.preset)
-    entries = [(*preset.photos, *preset.crops, *preset.whole) for preset in presets or [_QUICK, _STANDARD, _BEST]]
-    names = settings.model or [entry.name for listed in entries for entry in listed]
-    return {"resnet18", *(parse_name(name)[0] for name in names)}
 
 
 @dataclass(frozen=True)
@@ -122,11 +55,9 @@ class Planner:
             locator=self._locator if crops else None,
         )
 
-    @cached_property
+    @property
     def preset(self) -> Preset:
-        return {"quick": _QUICK, "standard": _STANDARD_GPU if self.gpu else _STANDARD, "best": _BEST}[
-            self.settings.preset
-        ]
+        return preset_named(self.settings.preset, self.gpu)
 
     def _entries(self) -> tuple[Entry, ...]:
         preset = self.preset
@@ -148,7 +79,7 @@ class Planner:
         size = backbone_named(backbone).size
         if recipe == "finetune":
             size = self._regimen(backbone).fine_tuning_size(self._own_size(crops))
-        return planned[0] if planned else Entry(name, size, _FLIP)
+        return planned[0] if planned else Entry(name, size, FLIP)
 
     def _with_locator(self, specs: list[ModelSpec]) -> list[ModelSpec]:
         return list(dict.fromkeys(needed for spec in specs for needed in (spec.locator, spec) if needed))

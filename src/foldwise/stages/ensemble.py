@@ -5,26 +5,19 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from scipy.special import expit
-
 from foldwise.competition.model import Competition
 from foldwise.competition.submission import write_submission
-from foldwise.competition.tables import write_spreadsheet
 from foldwise.console import Stopwatch, say
-from foldwise.dataset import ImageSet
 from foldwise.errors import UserError
 from foldwise.images.decode import IMAGE_SUFFIXES
-from foldwise.images.geometry import without
-from foldwise.images.regions import Regions
 from foldwise.kaggle import current_kernel
 from foldwise.models.saved import SavedModel
 from foldwise.predictions import Predictions
+from foldwise.stages.found_boxes import write_boxes
 from foldwise.stages.solution import Solution
 from foldwise.stages.study import Study
 from foldwise.stages.train import planner_for
-from foldwise.stages.validation import Validation, locator_among
+from foldwise.stages.validation import Validation
 from foldwise.storage import exclusive, fingerprint, write_json, write_text
 from foldwise.validation.pooling import class_prior
 from foldwise.workspace import Workspace, read_record, write_record
@@ -49,11 +42,11 @@ def make_submission(study: Study, watch: Stopwatch) -> dict[str, Any]:
         if len(competition.test):
             ids = competition.test.id.tolist()
             scores = solution.scores({model.spec.name: model for model in models}, study.test, ids)
-            write_submission(workspace.submission, solution.form, ids, solution.classes, scores, ids)
+            write_submission(workspace.submission, solution.form, ids, solution.classes, scores)
             _keep(workspace, summary)
         else:
             workspace.submission.unlink(missing_ok=True)  # it answers another test set, and is kept in the history
-        _write_boxes(study, models)
+        write_boxes(study, models)
         return write_summary(workspace, summary, watch)
 
 
@@ -128,24 +121,3 @@ def _keep(workspace: Workspace, summary: dict[str, Any]) -> None:
         write_text(workspace.history / f"{name}.csv", content.decode())
     if kernel := current_kernel():
         write_text(kernel.working / "submission.csv", content.decode())
-
-
-def _write_boxes(study: Study, models: list[SavedModel]) -> None:
-    path, data, locator = study.request.workspace.boxes, study.data, locator_among(models)
-    if locator is None:
-        path.unlink(missing_ok=True)
-        return
-    tables = [boxes_table(data.images, locator.in_training(data).out_of_fold(data.folds)).assign(set="validation")]
-    if len(study.test):
-        tables.append(boxes_table(study.test, locator.in_new(study.test).agreed).assign(set="test"))
-    write_spreadsheet(path, pd.concat(tables))
-
-
-def boxes_table(images: ImageSet, regions: Regions) -> pd.DataFrame:
-    """In pixels of the upright image."""
-    album = images.album
-    corners = without(regions.boxes.clip(0, 1), album.contents[regions.rows]) * np.tile(album.sizes[regions.rows], 2)
-    table = pd.DataFrame(corners.round(1), columns=["x0", "y0", "x1", "y1"])
-    table.insert(0, "id", [images.ids[row] for row in regions.rows])
-    table["score"] = expit(regions.scores).round(4)
-    return table.sort_values(["id", "score"], ascending=[True, False])

@@ -8,11 +8,12 @@ from foldwise.console import Stopwatch, say
 from foldwise.deadline import OutOfTime, working_until
 from foldwise.errors import UserError
 from foldwise.stages.ensemble import make_submission, write_summary
+from foldwise.stages.folds import make_folds
 from foldwise.stages.race import Race, least_seconds, too_short
 from foldwise.stages.report import make_report
 from foldwise.stages.request import Request
 from foldwise.stages.solution import Solution
-from foldwise.stages.study import Study, make_folds
+from foldwise.stages.study import Study
 from foldwise.stages.train import train
 from foldwise.storage import read_json
 

@@ -9,7 +9,8 @@ from foldwise.deadline import OutOfTime
 from foldwise.errors import UserError
 from foldwise.hardware import cpu_gflops
 from foldwise.models.costs import seconds_for
-from foldwise.models.plan import FIRST_AID, Planner
+from foldwise.models.plan import Planner
+from foldwise.models.presets import FIRST_AID
 from foldwise.models.saved import SavedModel
 from foldwise.models.spec import ModelSpec
 from foldwise.stages.ensemble import make_submission

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.competition.tables import write_spreadsheet
+from foldwise.competition.spreadsheets import write_spreadsheet
 from foldwise.models.classifier import Classifier
 from foldwise.models.explain import Explanation, explain
 from foldwise.models.saved import SavedModel
@@ -13,8 +13,9 @@ from foldwise.models.subjects import Crops
 from foldwise.predictions import Predictions
 from foldwise.report.material import Looks, Material, Validated
 from foldwise.sampling import evenly
+from foldwise.stages.folds import describe
 from foldwise.stages.solution import Solution
-from foldwise.stages.study import Study, describe
+from foldwise.stages.study import Study
 from foldwise.storage import fingerprint, read_arrays, write_text
 
 _SHOWN = 8

@@ -1,4 +1,4 @@
-"""The folds stage: read the competition, look at its images, and deal the folds. Every later stage starts here."""
+"""A competition with its images surveyed and dealt into folds. Every stage starts from one."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +11,6 @@ from foldwise.competition.limits import too_many
 from foldwise.competition.model import Competition, Overrides
 from foldwise.competition.names import listing
 from foldwise.competition.reader import read_competition
-from foldwise.competition.tables import write_spreadsheet
-from foldwise.console import say
 from foldwise.dataset import ImageSet, TrainingSet, album_signatures, open_images
 from foldwise.errors import UserError
 from foldwise.images.geometry import within
@@ -23,7 +21,6 @@ from foldwise.stages.request import Request
 from foldwise.storage import cached_arrays, fingerprint
 from foldwise.validation.grouping import choose_groups
 from foldwise.validation.scenes import find_scenes
-from foldwise.workspace import read_record, write_record
 
 
 @dataclass(frozen=True)
@@ -79,69 +76,11 @@ class Study:
         return pd.DataFrame(columns).sort_values("id", ignore_index=True)
 
 
-def make_folds(request: Request) -> Study:
-    """Load the study, say what was understood, and record it for the later stages."""
-    workspace = request.workspace
-    if workspace.demo:
-        say("There is no data in the input folder, so this is the demo: a generated, synthetic fishing fleet.")
-    before = read_record(workspace.run_record)
-    competition = _read(request)
-    if request.afresh or not before:
-        say("\n".join(competition.notes))
-    study = _studied(request, competition)
-    changed = before.get("data") != study.data.key
-    if before and changed:
-        say("The input or the split changed, so the folds are made anew. Earlier training is kept, not mixed in.")
-    if request.afresh or changed:
-        say("\n".join(describe(study)))
-    for path in (study.resources.files.folds_table, workspace.folds_table):
-        if request.afresh or changed or not path.exists():
-            write_spreadsheet(path, study.folds_table())
-    if request.afresh or changed:
-        write_record(workspace.run_record, request.to_remember() | {"data": study.data.key})
-    return study
-
-
 def load_study(request: Request) -> Study:
-    return _studied(request, _read(request))
+    return studied(request, competition_of(request))
 
 
-def describe(study: Study) -> list[str]:
-    data = study.data
-    sizes, per_fold = np.bincount(data.groups), np.bincount(data.folds[data.folds >= 0])
-    lines = [f"Groups: {len(sizes):,}, {study.group_source}; the largest has {sizes.max():,} images"]
-    if study.request.settings.holdout:
-        lines.append(f"Holdout: {per_fold[0]:,} of {len(data.labels):,} images, as fold 0")
-    else:
-        fewer = ", one for each group" if len(per_fold) < study.request.settings.folds else ""
-        lines.append(f"Folds: {len(per_fold)}{fewer}, of {listing(per_fold, 10)} images")
-    spread = pd.Series(data.groups).groupby(data.labels).nunique()
-    if lonely := [data.classes[label] for label in spread.index[spread == 1]]:
-        lines.append(f"Seen in one group only, so that validation can only count them wrong: {listing(lonely)}")
-    if data.empty is not None:
-        lines.append(
-            f"'{data.classes[data.empty]}' is taken to mean that nothing is there (--empty-class sets another)"
-        )
-    if study.skipped:
-        lines.append(f"Skipped, as empty or damaged: {listing(study.skipped, 10)}")
-    if study.unreadable_test:
-        lines.append(f"Test images that cannot be read, and get the class prior: {listing(study.unreadable_test, 10)}")
-    return [*lines, familiarity(study)] if len(study.test) else lines
-
-
-def familiarity(study: Study) -> str:
-    share = study.familiar.mean()
-    if share > 0.1:
-        return (
-            f"{share:.0%} of the test images share a scene with the training images. "
-            "Validation keeps scenes apart, so the test score will probably be better than it says."
-        )
-    if not study.data.grouped:
-        return "The images are separate photos, so validation and test should score alike."
-    return f"{1 - share:.0%} of the test images are from new scenes, which is what validation measures."
-
-
-def _read(request: Request) -> Competition:
+def competition_of(request: Request) -> Competition:
     if request.workspace.demo:
         from foldwise.demo import ensure_demo
 
@@ -155,14 +94,15 @@ def _read(request: Request) -> Competition:
     return competition
 
 
-def _studied(request: Request, competition: Competition) -> Study:
+def studied(request: Request, competition: Competition) -> Study:
     empty = empty_class(competition, request.settings.empty_class)
     images = _opened(competition.train, request, "training", None)
     test = _opened(competition.test, request, "test", images.footage)
     labels = pd.Index(competition.classes).get_indexer(competition.train.set_index("id").label[list(images.ids)])
     given = _given_groups(competition.train, images)
     groups, names, source = choose_groups(given, images.duplicates, images.scenes, images.bursts)
-    undealt = TrainingSet(images, competition.classes, labels, groups, groups, _boxes(competition, images), empty)
+    in_no_fold = np.full(len(labels), -1)
+    undealt = TrainingSet(images, competition.classes, labels, groups, in_no_fold, _boxes(competition, images), empty)
     return Study(request, competition, with_folds(undealt, request), test, names, source)
 
 
