@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from foldwise.images.regions import Regions
+from foldwise.models.extractor import Extractor
 from foldwise.models.plan import Planner
 from foldwise.models.presets import Entry
 from foldwise.models.saved import SavedModel
@@ -51,8 +52,19 @@ def test_a_second_look_is_taken_at_the_doubtful_few_and_does_not_leak(competitio
     spec = Planner(study.data, study.request.settings, gpu=False).spec(Entry("resnet18-frozen", 48, second_look=96))
     first = out_of_fold(study, study.data, spec, 0)
     seen_again = sum(len(read_arrays(path)["rows"]) for path in cache.glob("some-features-*"))
-    assert 0 < seen_again < len(study.data.labels) / 2
+    assert 0 < seen_again < len(study.data.labels)
+    assert {0 < read_arrays(path)["doubted"].mean() <= 0.25 for path in cache.glob("gate-*")} == {True}
     assert np.array_equal(first, out_of_fold(study, with_fold_changed(study.data, 0), spec, 0))
+
+
+def test_after_one_fold_the_others_take_no_second_look_at_training_images(competition, out, monkeypatch):
+    study = load_study(resolve(out, competition, out, {"folds": 4, "seed": 1}, afresh=True))
+    spec = Planner(study.data, study.request.settings, gpu=False).spec(Entry("resnet18-kernel", 48, second_look=64))
+    model = SavedModel(spec, study.resources, 4).model
+    model.fit(study.data, 2, out / "checkpoint.npz")
+    monkeypatch.setattr(Extractor, "run", lambda *_: pytest.fail("a further pass of the backbone"))
+    for fold in (0, 1, 3):
+        assert len(model.fit(study.data, fold, out / "checkpoint.npz")[1]) == (study.data.folds == fold).sum()
 
 
 def test_a_folds_labels_and_boxes_do_not_reach_its_crops(fleet, fleet_run):

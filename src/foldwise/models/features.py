@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,10 @@ class Features:
 
     def vectors(self, pictures: Pictures, view: str) -> Shelf:
         return self._shelf("map", pictures, view, lambda row: pictures.draw(row, view), _mean)
+
+    def of_rows(self, pictures: Pictures, rows: np.ndarray) -> Callable[[str], np.ndarray]:
+        """From a view to these rows' vectors. A view that is never asked for costs nothing."""
+        return cache(lambda view: self.vectors(pictures, view).whole()[rows])
 
     def some_vectors(self, pictures: Pictures, rows: np.ndarray) -> np.ndarray:
         """Only these rows, at the backbone's size. Each is computed once, whichever fold asks first."""

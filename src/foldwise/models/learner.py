@@ -13,6 +13,8 @@ from foldwise.validation.pooling import softmax
 Weights = dict[str, np.ndarray]
 Head = Callable[[np.ndarray], np.ndarray]  # from feature vectors to logits
 
+_PER_ROW = ("rows", "labels", "groups", "folds")
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -29,7 +31,12 @@ class Lesson:
         return len(self.rows)
 
     def __getitem__(self, chosen: np.ndarray) -> "Lesson":
-        return replace(self, **{name: getattr(self, name)[chosen] for name in ("rows", "labels", "groups", "folds")})
+        return replace(self, **{name: getattr(self, name)[chosen] for name in _PER_ROW})
+
+    def joined(self, other: "Lesson") -> "Lesson":
+        """In the order of the pictures."""
+        columns: dict[str, Any] = {name: np.hstack([getattr(self, name), getattr(other, name)]) for name in _PER_ROW}
+        return replace(self, **columns)[np.argsort(columns["rows"], kind="stable")]
 
     @property
     def counts(self) -> np.ndarray:
