@@ -2,7 +2,7 @@ import csv
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from foldwise.competition.model import SubmissionForm
@@ -19,7 +19,6 @@ def written(path, *arguments):
         return list(csv.reader(file))
 
 
-@settings(derandomize=True, max_examples=40, deadline=None, database=None)
 @given(st.lists(names, unique=True, max_size=5), st.lists(names, unique=True, min_size=2, max_size=6), st.data())
 def test_every_cell_belongs_to_its_id_and_class(tmp_path_factory, ids, classes, data):
     path = tmp_path_factory.getbasetemp() / "submission.csv"

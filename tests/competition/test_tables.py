@@ -10,7 +10,6 @@ from foldwise.competition.spreadsheets import unescaped, write_spreadsheet
 from foldwise.competition.tables import read_table
 from foldwise.errors import UserError
 
-quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 cells = st.sampled_from(["007", "NA", "None", "1e5", "0,5", "Sugar beet", 'a "b"', "a;b", "猫", "#3", "x|y", "image"])
 
 
@@ -19,7 +18,7 @@ def table_of(folder, text):
     return read_table(folder / "table.csv", "table.csv")
 
 
-@quick
+@settings(max_examples=150)
 @given(
     rows=st.lists(st.tuples(cells, cells), min_size=2, max_size=6),
     header=st.sampled_from([["id", "label", "note"], ["Image", "Id"], ["specimen", "kind", "sex"]]),
@@ -44,7 +43,7 @@ def test_any_saving_gives_the_same_table(
     assert table.columns == {name: [row[at] for row in rows] for at, name in enumerate(header)}
 
 
-@quick
+@settings(max_examples=150)
 @given(st.text('ab1,;\t"\n\r #=', max_size=30))
 def test_any_text_is_a_table_or_a_message(tmp_path_factory, text):
     try:

@@ -45,6 +45,7 @@ def test_a_moved_subject_is_a_lookalike_within_its_part_and_another_subject_is_n
     found = lookalikes(pictures.__getitem__, np.arange(9) // 8)
     assert found[:, 0].tolist() == [6, 7, -1, -1, -1, -1, 0, 1, -1]
     assert (found[:, 1:] == -1).all()
+    assert (lookalikes(pictures.__getitem__, np.full(9, -1)) == -1).all()
 
 
 @pytest.mark.parametrize(
