@@ -81,6 +81,11 @@ def test_boxes_follow_exif_rotation(orientation, frame, root, put, read):
     np.testing.assert_allclose(corners(read()), [[x0 / 50, y0 / 100, x1 / 50, y1 / 100]])
 
 
+def test_coordinates_are_not_taken_for_labels(put, read):
+    put("train_boxes.csv", text="id,x,y,w,h\n1,10,10,40,30\n2,11,12,41,31\n")
+    assert (read().classes, len(read().boxes)) == (("a", "b"), 2)
+
+
 def test_file_name_tells_which_class_folder_is_meant(put, read):
     put("train/b/1.jpg")
     put("b_labels.json", text=json.dumps([sloth("1.jpg")]))

@@ -71,6 +71,11 @@ def test_one_hot_columns_need_no_sample(labelled, read):
     assert list(read().train.label) == ["rust", "scab", "scab", "rust"]
 
 
+def test_one_hot_letters_are_not_taken_for_a_box(labelled, read):
+    labelled(**{letter: [int(letter == label) for label in "hwxyzz"] for letter in "hwxyz"})
+    assert read(boxes="none").classes == tuple("hwxyz")
+
+
 def test_repeated_row_counts_once_but_two_labels_stop_the_run(labelled, root, read):
     labelled(label="abab")
     table = (root / "train.csv").read_text()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from foldwise.competition.box_formats import box_columns
 from foldwise.competition.catalogue import ImageTable
 from foldwise.competition.group_columns import named_like_group
 from foldwise.competition.names import key, listing, number
@@ -43,10 +44,13 @@ def evident_labels(listed: ImageTable, sample: Table | None, folders: Collection
 def remaining_labels(listed: ImageTable, test_tables: Sequence[Table]) -> tuple[str, list[str]] | None:
     """The only column, or one-hot block, that could be the label. What the test set also has is metadata."""
     table = listed.table
+    _, coordinates = box_columns(table) or ("", [])
+    if all(_is_indicator(table.columns[column]) for column in coordinates):
+        coordinates = []  # one-hot classes may be called x, y, w and h
     candidates = [
         column
         for column, cells in table.columns.items()
-        if column != listed.id_column and column not in table.unnamed and key(column) not in _BOOKKEEPING
+        if column not in (listed.id_column, *table.unnamed, *coordinates) and key(column) not in _BOOKKEEPING
         if 1 < len(set(cells)) < len(cells) or all(number(cell) is not None for cell in cells)
         if not any((shared := test.find(column)) and len(set(test.columns[shared])) > 1 for test in test_tables)
     ]
