@@ -22,8 +22,16 @@ class CompiledNetwork:
         options = {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
         self._compiled = core.compile_model(network, "CPU", options | {"INFERENCE_PRECISION_HINT": precision})
         self._requests = threading.local()
+        self._first_call, self._has_run = threading.Lock(), False
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        with self._first_call:  # OpenVINO deadlocks if two threads meet in it
+            if not self._has_run:
+                self._has_run = True
+                return self._infer(inputs)
+        return self._infer(inputs)
+
+    def _infer(self, inputs: np.ndarray) -> np.ndarray:
         if not hasattr(self._requests, "own"):
             self._requests.own = self._compiled.create_infer_request()
         self._requests.own.start_async([inputs])

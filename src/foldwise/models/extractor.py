@@ -4,7 +4,6 @@ import importlib.util
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +41,7 @@ class Extractor:
         """One output for each of `draw(0)` to `draw(count - 1)`."""
         if self._uses_openvino:
             size, compiled = self._batch, self._compiled
-
-            def infer(start: int) -> np.ndarray:
-                return compiled(_batch(draw, start, size, count))
-
-            # The first runs alone: OpenVINO deadlocks if two threads meet in its first call.
-            batches: Iterator[np.ndarray] = chain([infer(0)], in_threads(infer, range(size, count, size)))
+            batches = in_threads(lambda start: compiled(_batch(draw, start, size, count)), range(0, count, size))
         else:
             size = _GPU_BATCH if on_gpu() else 2 * self._batch
             drawn = in_threads(lambda start: _batch(draw, start, size, count), range(0, count, size))
