@@ -73,6 +73,12 @@ def test_a_rerun_and_a_new_test_stage_train_nothing(competition, out):
     assert len(list((out / "submissions/history").glob("*-log_loss-*.csv"))) == 2
 
 
+def test_a_rerun_follows_a_reordered_sample(competition, out):
+    first = api.run(competition, out, **TINY).submission
+    read(competition / "sample_submission.csv")[::-1].to_csv(competition / "sample_submission.csv", index=False)
+    assert api.run(competition, out, **TINY).submission.equals(first[::-1].reset_index(drop=True))
+
+
 def test_changed_labels_are_never_mixed_with_old_results(competition, out, capsys):
     before = api.run(competition, out, **TINY).submission
     trained = stamps(out, "weights.npz")

@@ -18,7 +18,7 @@ from foldwise.stages.solution import Solution
 from foldwise.stages.study import Study
 from foldwise.stages.train import planner_for
 from foldwise.stages.validation import Validation
-from foldwise.storage import exclusive, fingerprint, write_json, write_text
+from foldwise.storage import cached_arrays, exclusive, fingerprint, write_json, write_text
 from foldwise.validation.pooling import class_prior
 from foldwise.workspace import Workspace, read_record, write_record
 
@@ -41,7 +41,10 @@ def make_submission(study: Study, watch: Stopwatch) -> dict[str, Any]:
         solution, summary = Solution.load(workspace), record["figures"] | {"fingerprint": key}
         if len(competition.test):
             ids = competition.test.id.tolist()
-            scores = solution.scores({model.spec.name: model for model in models}, study.test, ids)
+            by_name = {model.spec.name: model for model in models}
+            # Cached, so that a rerun need not import LightGBM.
+            path = workspace.cache / f"scores-{fingerprint(key, solution.steps, ids)}.npz"
+            scores = cached_arrays(path, lambda: {"scores": solution.scores(by_name, study.test, ids)})["scores"]
             write_submission(workspace.submission, solution.form, ids, solution.classes, scores)
             _keep(workspace, summary)
         else:
