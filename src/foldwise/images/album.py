@@ -1,6 +1,7 @@
 """A set of image files, decoded once: which are readable, their digests, and a small copy of each."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,7 +61,7 @@ def open_album(paths: Sequence[str], cache: Path) -> Album:
 def _stamp(path: str) -> tuple[str, int, int, int] | None:
     if not path:
         return None
-    status = Path(path).stat()
+    status = os.stat(path)  # noqa: PTH116  (making a Path of each file would slow every rerun)
     return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
