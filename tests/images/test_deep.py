@@ -10,7 +10,7 @@ from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from foldwise.errors import UserError
 from foldwise.images.cache import open_images
-from foldwise.images.decode import decode
+from foldwise.images.decode import decode, deep_values
 from foldwise.images.rasters import UnreadableImage
 from foldwise.images.scale import PER_IMAGE
 
@@ -95,6 +95,24 @@ def test_cut_file_is_unreadable(suffix, share, tmp_path):
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
     with pytest.raises(UnreadableImage):
         decode(path, scale={})
+
+
+@pytest.mark.parametrize("options", [{}, {"metadata": None}, {"compression": "zlib"}, {"bigtiff": True}])
+def test_a_tiff_that_lost_pages_is_not_read_as_fewer_bands(options, tmp_path):
+    bands, path = np.random.default_rng(0).integers(0, 4000, (6, 32, 32), np.uint16), tmp_path / "a.tif"
+    tifffile.imwrite(path, bands, photometric="minisblack", **options)
+    whole = path.read_bytes()
+    assert deep_values(path).shape == (32, 32, 6)
+    for share in (0.2, 0.5, 0.9, 0.97):
+        path.write_bytes(whole[: int(len(whole) * share)])
+        with pytest.raises(UnreadableImage):
+            decode(path, scale={})
+
+
+def test_a_tiffs_preview_page_is_no_band(tmp_path):
+    page, preview = (Image.fromarray(np.full((side, side), 999, np.uint16)) for side in (32, 8))
+    page.save(tmp_path / "a.tif", save_all=True, append_images=[preview], compression="tiff_lzw")
+    assert deep_values(tmp_path / "a.tif").shape == (32, 32, 1)
 
 
 def test_limits_are_judged_from_the_header(tmp_path):

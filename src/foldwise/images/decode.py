@@ -133,10 +133,22 @@ def _is_deep(image: Image.Image) -> bool:
 
 
 def _has_bands_as_pages(image: Image.Image) -> bool:
-    """As tifffile and ImageJ write an array."""
+    """As tifffile and ImageJ write an array, or deep pages of one size. Other pages are previews, or a document's."""
     if not isinstance(image, TiffImagePlugin.TiffImageFile) or not image.is_animated:
         return False
-    return str(image.tag_v2.get(ExifTags.Base.ImageDescription)).startswith(('{"shape"', "ImageJ="))
+    if str(image.tag_v2.get(ExifTags.Base.ImageDescription)).startswith(('{"shape"', "ImageJ=")):
+        return True
+    return image.mode.startswith(("I", "F")) and _second_page_size(image) == image.size
+
+
+def _second_page_size(image: Image.Image) -> tuple[int, int]:
+    try:
+        image.seek(1)
+    except TypeError as error:  # how Pillow says that a page has no size
+        raise EOFError("the file is cut short") from error
+    size = image.size
+    image.seek(0)
+    return size
 
 
 def _raster(path: str | Path, stored: Image.Image | None) -> Raster:

@@ -6,11 +6,14 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from foldwise.errors import UserError
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile
 
 ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
 DICOM_SUFFIXES = frozenset({".dcm", ".dicom"})
@@ -102,8 +105,7 @@ def _tiff(path: str | Path) -> Raster:
         series = file.series[0]
         page = series.keyframe
         check_size(series.shape, path)
-        ends = np.add(page.dataoffsets, page.databytecounts)
-        if max(ends, default=math.inf) > file.filehandle.size:  # tifffile would fill the rest with zeros
+        if _is_cut_short(file):
             raise EOFError("the file is cut short")
         if page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS:
             values = _from_array(series.asarray(), path).values
@@ -112,6 +114,15 @@ def _tiff(path: str | Path) -> Raster:
         else:
             raise UserError(f"{path} is compressed in a way that needs another package: pip install imagecodecs")
         return Raster(values, int(page.tags.valueof("Orientation", 1)))
+
+
+def _is_cut_short(file: "TiffFile") -> bool:
+    """tifffile would fill missing values with zeros, and pass over missing pages."""
+    handle = file.filehandle
+    if any(max(np.add(page.dataoffsets, page.databytecounts), default=math.inf) > handle.size for page in file.pages):
+        return True
+    handle.seek(file.pages.next_page_offset or 0)
+    return handle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize)  # zeros end the chain of pages
 
 
 def _by_opencv(path: str | Path) -> np.ndarray:
