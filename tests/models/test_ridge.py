@@ -10,10 +10,11 @@ from foldwise.dataset import Dataset
 from foldwise.images.cache import open_images
 from foldwise.models.pooling import GRID, POOLINGS, contributions, pooled
 from foldwise.models.ridge_solver import LEAST_STRENGTH, discriminants, similarity, solve_exactly, solve_on_landmarks
-from foldwise.models.self_training import self_trained
+from foldwise.models.self_training import Expected, self_trained, source_size
 from runs import context_for, experiment_in, fitted
 
 RIDGE = {"model": "resnet18-ridge", "image_size": 48, "folds": 3}
+THIRDS = np.full(3, 1 / 3)
 
 
 def blobs(seed, count=90, classes=3, width=6, noise=0.3):
@@ -50,8 +51,37 @@ def test_self_training_follows_a_shifted_source():
     new = new + np.array([0.8, 0, 0, 0.5, 0, 0], np.float32)
     gram = similarity(x, x)
     scores = similarity(new, x) @ next(solve_exactly(gram, targets, 0.1, inner, False)).coefficients
-    adapted = self_trained(scores, new.__getitem__, (x, gram), np.full(3, 1 / 3), 0.1)
+    adapted = self_trained(scores, new.__getitem__, (x, gram), Expected(THIRDS, 0.3, np.inf), 0.1)
     assert (scores.argmax(axis=1) == y).mean() < 0.95 < (adapted.argmax(axis=1) == y).mean()
+
+
+def adapted_to(new, expected):
+    x, _, targets, inner = blobs(0, width=8, noise=0.1)
+    gram = similarity(x, x)
+    scores = similarity(new, x) @ next(solve_exactly(gram, targets, 0.1, inner, False)).coefficients
+    return scores, self_trained(scores, new.__getitem__, (x, gram), expected, 0.1)
+
+
+def test_sources_that_are_predicted_together_are_self_trained_as_if_alone():
+    sources = [blobs(seed, width=8, noise=0.12)[0] for seed in (1, 2)]
+    sources[0][:, [0, 3]] += 0.7, 1
+    sources[1][:, 5] += 1
+    alone = np.vstack([adapted_to(each, Expected(THIRDS, 0.3, 90))[1] for each in sources])
+    apart, pooled_together = (adapted_to(np.vstack(sources), Expected(THIRDS, 0.3, size))[1] for size in (90, np.inf))
+    assert np.allclose(apart, alone, atol=1e-3)
+    assert not np.allclose(pooled_together, alone, atol=0.05)
+
+
+def test_images_with_other_class_shares_are_not_pulled_to_the_training_sets():
+    new, y, _, _ = blobs(1, count=300, width=8, noise=0.2)
+    assert np.array_equal(*adapted_to(new[y > 0], Expected(THIRDS, 0.03, np.inf)))
+    assert not np.array_equal(*adapted_to(new, Expected(THIRDS, 0.03, np.inf)))
+
+
+def test_only_large_groups_with_the_usual_class_shares_count_as_sources():
+    rows = np.arange(600)
+    assert source_size(rows % 3, rows // 200) == 200
+    assert source_size(rows // 200, rows // 100) == source_size(rows % 3, rows // 6) == np.inf
 
 
 def test_self_training_stands_near_copies_at_the_least_strength():
@@ -59,7 +89,7 @@ def test_self_training_stands_near_copies_at_the_least_strength():
     gram = similarity(x, x)
     whole = next(solve_exactly(gram, targets, LEAST_STRENGTH, inner, False))
     scores = gram[:600] @ whole.coefficients
-    adapted = self_trained(scores, x.__getitem__, (x, gram), np.full(3, 1 / 3), LEAST_STRENGTH)
+    adapted = self_trained(scores, x.__getitem__, (x, gram), Expected(THIRDS, 0, np.inf), LEAST_STRENGTH)
     assert np.allclose(adapted, targets[:600], atol=0.05)
 
 

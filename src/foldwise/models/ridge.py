@@ -25,7 +25,7 @@ from foldwise.models.ridge_solver import (
     solve_exactly,
     solve_on_landmarks,
 )
-from foldwise.models.self_training import FEWEST_IMAGES, self_trained
+from foldwise.models.self_training import FEWEST_IMAGES, Expected, self_trained, source_size
 from foldwise.storage import DamagedFile, fingerprint, made_once, read_arrays
 from foldwise.validation.folds import inner_folds
 
@@ -113,15 +113,19 @@ class Ridge(Model):
         self.weights |= self._head(whole, y) | {"coefficients": whole.coefficients}
         self.weights["mix"] = self._calibrate(parts, [part.scores for part in parts], y)
         if self._self_trains and parts:
+            wrong = np.concatenate([(part.scores + centre).argmax(axis=1) != y[part.held] for part in parts])
+            self.weights["expected"] = np.array([wrong.mean(), source_size(y, train.groups)])
             adapted = [self._self_trained(part.scores, train[part.held], part.trained[among]) for part in parts]
             self.weights["self_trained_mix"] = self._calibrate(parts, adapted, y)
 
     def predict(self, data: Dataset) -> np.ndarray:
         scores = np.vstack([self._scores(self.vectors(data[chunk])) for chunk in in_chunks(len(data))])
-        mix = self.weights["mix"]
+        logits = self._logits(scores, self.weights, self.weights["mix"])
         if "self_trained_mix" in self.weights and len(data) >= FEWEST_IMAGES:
-            scores, mix = self._self_trained(scores, data, slice(None)), self.weights["self_trained_mix"]
-        return self.task.link(self._logits(scores, self.weights, mix), self.weights["counts"])
+            adapted = self._self_trained(scores, data, slice(None))
+            changed = (adapted != scores).any(axis=1)
+            logits[changed] = self._logits(adapted[changed], self.weights, self.weights["self_trained_mix"])
+        return self.task.link(logits, self.weights["counts"])
 
     def predict_pixels(self, pixels: np.ndarray) -> np.ndarray:
         scores = self._scores(np.stack([pooled(each, self.params["pooling"]) for each in self.pooled.levels(pixels)]))
@@ -242,6 +246,6 @@ class Ridge(Model):
             scores,
             lambda rows: support.scale(self.vectors(data[rows])),
             (support.scaled[landmarks], support.gram[landmarks][:, landmarks]),
-            self.weights["centre"],
+            Expected(self.weights["centre"], *self.weights["expected"]),
             self._strength,
         )

@@ -16,12 +16,22 @@ _FEW = 12  # up to here every count of clusters is tried, since one more or fewe
 _FINER = 1.6
 _PAIRS, _SHRINKAGE = 2000, 0.1  # of neighbours, and of the covariance of their differences
 _FEWEST_TO_CENTRE = 5
+_FEWEST_BLURRED = 8  # fewer clusters than this must be clearly apart to pass for sources
+_CLEAR_GAP = 1.2
 
 
 @dataclass(frozen=True)
 class Clustering:
     groups: np.ndarray
     gap: float  # the next merge's cost over the last one's: well above 1 where clusters are really apart
+
+    @property
+    def apart(self) -> bool:
+        return self.gap >= _CLEAR_GAP
+
+    @property
+    def may_be_sources(self) -> bool:
+        return self.apart or self.groups.max() + 1 >= _FEWEST_BLURRED
 
 
 def clusterings(spaces: Spaces, labels: np.ndarray, within: np.ndarray, fewest: int) -> list[Clustering]:

@@ -14,9 +14,7 @@ from foldwise.validation.matching import Distances, Match
 _OVERWHELMING = 0.9  # of the images in one group
 _LARGEST_CLUSTER = 0.6
 _NEARLY_ALL, _MOST_STRANDED = 0.75, 0.05
-_FEWEST_BLURRED = 8  # fewer clusters than this must be clearly apart to pass for sources
 _WORTH_CHANGING = 0.8  # of the mismatch
-_CLEAR_GAP = 1.2
 _NEARLY = 1.5  # times the least mismatch
 
 GIVEN, SCENES, COPIES, CLUSTERS = "given", "scenes", "copies", "clusters"
@@ -64,15 +62,15 @@ def matched_grouping(
         return holding
     within = (finer or evident[:1])[-1].groups
     clusters = _usable(cluster(within), labels, within)
-    options = [(grouping, match(grouping), 1.0) for grouping in finer]
+    options = [(grouping, match(grouping), 0.0) for grouping in finer]
     for clustering in clusters:
         grouping = Grouping(CLUSTERS, clustering.groups)
-        options.append((grouping, match(grouping), clustering.gap))
+        options.append((grouping, match(grouping), clustering.gap * clustering.apart))
     least = min((option[1].mismatch for option in options), default=np.inf)
     if least > _WORTH_CHANGING * first.mismatch:
         return evident[0]
     # Clusters that are really apart are probably the sources, and a test set of a few sources is a noisy judge.
-    apart = [option for option in options if option[2] >= _CLEAR_GAP and option[1].mismatch <= _NEARLY * least]
+    apart = [option for option in options if option[2] and option[1].mismatch <= _NEARLY * least]
     return max(apart, key=lambda option: option[2])[0] if apart else min(options, key=lambda o: o[1].mismatch)[0]
 
 
@@ -80,7 +78,7 @@ def cautious_grouping(finest: Grouping, clusters: list[Clustering], labels: np.n
     """With no test set to ask: clusters that are clearly apart, else as many as the root of the number of images."""
     usable = _usable(clusters, labels, finest.groups)
     fine_enough = [clustering for clustering in usable if clustering.groups.max() + 1 >= len(labels) ** 0.5]
-    apart = [clustering for clustering in usable if clustering.gap >= _CLEAR_GAP]
+    apart = [clustering for clustering in usable if clustering.apart]
     chosen = max(apart, key=lambda clustering: clustering.gap) if apart else fine_enough[-1] if fine_enough else None
     return Grouping(CLUSTERS, chosen.groups) if chosen else finest
 
@@ -105,7 +103,7 @@ def _usable(clusters: list[Clustering], labels: np.ndarray, within: np.ndarray) 
         for clustering in clusters
         if _stranded(labels, clustering.groups) <= most
         and np.bincount(clustering.groups).max() <= _LARGEST_CLUSTER * len(labels)
-        and (clustering.groups.max() + 1 >= _FEWEST_BLURRED or clustering.gap >= _CLEAR_GAP)
+        and clustering.may_be_sources
     ]
 
 
