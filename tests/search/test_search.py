@@ -137,6 +137,16 @@ def test_work_decides_without_a_limit_and_the_clock_with_one(competition, out):
     assert Budget(context, math.inf, 0, gpu=False).share(small) > 1
 
 
+def test_start_up_is_counted_once_however_quick_the_first_pass(competition, out, monkeypatch):
+    monkeypatch.setattr("foldwise.search.budget.cpu_gflops", lambda: 100)
+    budget = Budget(context_for(competition, out, **SMALL), math.inf, math.inf, gpu=False)
+    plain = ModelConfig("ridge", "resnet18", 64)
+    cold = budget.seconds(flipped := plain.with_params(tta=["flip"]))
+    with budget.spending(plain):
+        pass
+    assert budget.seconds(flipped) < cold / 10
+
+
 def test_a_blend_keeps_what_adds_and_drops_noise():
     task, random = Task(("a", "b", "c"), METRICS["log_loss"]), np.random.default_rng(0)
     y = np.arange(900) % 3

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from foldwise.config import ModelConfig
 from foldwise.errors import UserError
 from foldwise.hardware import cpu_gflops
+from foldwise.models.backbones import backbone_named
 from foldwise.models.base import Paths
 from foldwise.registry import MODELS
 from foldwise.stages.context import Context
 
 # Fixed costs are counted as work, so that they scale with the machine.
 _FRAMEWORK_GFLOP = 1500  # importing it
-_LOADING_GFLOP = 1200  # reading and converting a backbone
+_LOADING_GFLOP, _LIGHT_LOADING_GFLOP = 1800, 300  # reading and converting a backbone
 _CLOSING_GFLOP = 1200  # the last ensemble and the report
 _USABLE = 0.85  # of the matrix-product rate
 _FIRST_GPU_GFLOPS = 2500  # a cautious guess, until the run has measured one
@@ -40,6 +41,7 @@ class Budget:
     def __init__(self, context: Context, gflop: float, until: float, gpu: bool) -> None:
         self.context, self.gflop, self.until, self.gpu = context, gflop, until, gpu
         self.reserved = 0.0  # seconds, for what is chosen but not trained yet
+        self._loaded: set[tuple[str, int]] = set()  # backbones, each at a size
         self._rates: dict[tuple[bool, str], float] = {}  # measured GFLOP a second, by whether it trains and by backbone
 
     def cost(self, config: ModelConfig) -> float:
@@ -55,9 +57,9 @@ class Budget:
         return self.until - self.reserved - time.time()
 
     def seconds(self, config: ModelConfig) -> float:
-        loading = _LOADING_GFLOP * bool(config.backbone) + _FRAMEWORK_GFLOP * (not self._rates)
         network = self._work(config, len(self.context.test))[0]
-        return network / self._rate(config) + self.head_seconds(config) + loading / self._cpu_rate
+        start = self._loading_seconds(config) + _FRAMEWORK_GFLOP * (not self._loaded) / self._cpu_rate
+        return start + network / self._rate(config) + self.head_seconds(config)
 
     def is_long(self, config: ModelConfig) -> bool:
         """Whether a submission before it, in case the machine is taken away, would cost little beside it."""
@@ -72,13 +74,19 @@ class Budget:
         began = time.time()
         yield
         self.gflop -= part * self.cost(config)
-        seconds = time.time() - began - _LOADING_GFLOP / self._cpu_rate
+        seconds = time.time() - began - self._loading_seconds(config)
+        self._loaded.add((config.backbone, config.size))
         if seconds > 2:  # else it was cached, or too small to say
             self._rates[_kind(config)] = part * self._work(config, len(self.context.test))[0] / seconds
 
     @property
     def _cpu_rate(self) -> float:
         return _USABLE * cpu_gflops()
+
+    def _loading_seconds(self, config: ModelConfig) -> float:
+        if not config.backbone or (config.backbone, config.size) in self._loaded:
+            return 0
+        return (_LIGHT_LOADING_GFLOP if backbone_named(config.backbone).light else _LOADING_GFLOP) / self._cpu_rate
 
     def _rate(self, config: ModelConfig) -> float:
         usual = _FIRST_GPU_GFLOPS if self.gpu else self._cpu_rate
