@@ -19,6 +19,7 @@ from foldwise.stages.folds import save_folds
 from foldwise.stages.jobs import run_jobs
 from foldwise.stages.naming import code_version
 from foldwise.stages.planning import started
+from foldwise.stages.scoring import score_alone
 from foldwise.storage import exclusive, remove
 from foldwise.validation.folds import random_folds
 from foldwise.workspace import read_record, write_record
@@ -96,7 +97,8 @@ def train_experiment(
         run_jobs(pool, cross_validate, context, experiment, waiting, until)
         numbers = ", ".join(map(str, waiting))
         size = f" at {experiment.config.size} px" * ("columns" not in experiment.config.params)
-        say(f"{experiment.name}{size}: fold {numbers} in {time.time() - began:.0f} s")
+        score = _score_of(experiment, context, waiting)
+        say(f"{experiment.name}{size}: fold {numbers} in {time.time() - began:.0f} s, {score}")
 
 
 def chosen_folds(context: Context, fold: int | None) -> list[int]:
@@ -107,6 +109,12 @@ def chosen_folds(context: Context, fold: int | None) -> list[int]:
         say(f"The groups make only {len(numbers)} folds, so there is nothing to train for fold {fold}.")
         return []
     raise UserError(f"There is no fold {fold}. This split has {', '.join(map(str, numbers))}.")
+
+
+def _score_of(experiment: Experiment, context: Context, folds: list[int]) -> str:
+    task, valid = context.task, context.data[np.isin(context.data.folds, folds)]
+    found = Predictions.load(*(experiment.fold(fold).out_of_fold for fold in folds))
+    return f"{task.metric.title} {task.metric.shown(score_alone(task, valid, found.take(valid.ids, task.classes)))}"
 
 
 def _split_at_random(data: Dataset, experiment: Experiment) -> Dataset:
