@@ -64,6 +64,15 @@ def test_clusters_never_split_the_groups_that_they_start_from():
     assert found and all(np.array_equal(clustering.groups, clustering.groups[within]) for clustering in found)
 
 
+def test_rare_classes_of_one_source_each_are_not_scattered_over_the_clusters():
+    rare = np.arange(32) // 8
+    sources, labels = np.append(SOURCES, 12 + rare), np.append(LABELS, 3 + rare)
+    looks = {"style": LOOKS[sources] + 0.6 * np.random.default_rng(1).normal(size=(len(sources), 32))}
+    found = clusterings(embed(looks, None)[0], labels, np.arange(len(labels)), 3)
+    groups = min(found, key=lambda clustering: abs(clustering.groups.max() - 20)).groups
+    assert adjusted_rand_score(rare, groups[COUNT:]) == 1
+
+
 def test_copies_join_the_groups_that_were_given():
     given = ["a", "b", "c", "c", ""]
     groups = groupings.given_groups(np.array(given), np.array([0, 0, 0, 0, 1]), np.array([0, 0, 1, 2, 3]))

@@ -15,7 +15,7 @@ _LARGEST_TREE = 4000  # Ward's method holds every pair
 _FEW = 12  # up to here every count of clusters is tried, since one more or fewer changes the folds
 _FINER = 1.6
 _PAIRS, _SHRINKAGE = 2000, 0.1  # of neighbours, and of the covariance of their differences
-_FEWEST_TO_CENTRE = 5
+_ALWAYS_RARE, _NEVER_RARE, _RARE_SHARE = 5, 40, 0.2  # images in a class; of all images
 _FEWEST_BLURRED = 8  # fewer clusters than this must be clearly apart to pass for sources
 _CLEAR_GAP = 1.2
 
@@ -73,14 +73,20 @@ def _source_vectors(spaces: Spaces, labels: np.ndarray) -> np.ndarray:
 
 
 def _explained_by(labels: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Each class's mean, or the sum of the tags' parts. A rare class's is mostly the image itself, so it stays."""
+    """Each class's mean, or the sum of the tags' parts, but for the rare ones."""
     if labels.ndim == 1:
         labels = renumbered(labels)
-        return (means_of(vectors, labels) * (np.bincount(labels) >= _FEWEST_TO_CENTRE)[:, None])[labels]
-    marks = sparse.csr_array(labels[:, labels.sum(axis=0) >= _FEWEST_TO_CENTRE], dtype=np.float32)
+        return (means_of(vectors, labels) * _common(np.bincount(labels))[:, None])[labels]
+    marks = sparse.csr_array(labels[:, _common(labels.sum(axis=0, dtype=int))], dtype=np.float32)
     return marks @ np.linalg.solve(
         (marks.T @ marks).toarray() + np.eye(marks.shape[1], dtype=np.float32), marks.T @ vectors
     )
+
+
+def _common(sizes: np.ndarray) -> np.ndarray:
+    """A rare class may have a single source, which taking off its mean would scatter over the clusters."""
+    smallest = np.quantile(np.repeat(sizes, sizes), _RARE_SHARE) if sizes.any() else 0
+    return sizes >= np.clip(smallest, _ALWAYS_RARE, _NEVER_RARE)
 
 
 def _ward(points: np.ndarray) -> np.ndarray:
