@@ -29,6 +29,8 @@ from foldwise.submission import SubmissionForm, write_submission
 from foldwise.task import Task, task_for
 from foldwise.workspace import Workspace, read_record
 
+MemberPredictions = dict[tuple[str, Dataset], np.ndarray]  # by the experiment's name and the images
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -74,6 +76,7 @@ class FinishedRun:
     workspace: Workspace
     solution: Solution
     weights: str | None
+    predictions: MemberPredictions = field(default_factory=dict)  # the estimate and the submission need the same
 
     @classmethod
     def open(cls, out: Path, weights: Path | None = None, code: Sequence[Path] = ()) -> "FinishedRun":
@@ -103,7 +106,7 @@ class FinishedRun:
         for_prior = ("clip", "decision") if self.task.kind == "tags" else ("clip",)  # it may have to name a tag
         rows = [apply_steps([step for step in steps if step["step"] in for_prior], prior)]
         if len(data):
-            members = {name: self.experiments[name].predict(data) for name in steps[0]["models"]}
+            members = {name: self._predicted(name, data) for name in steps[0]["models"]}
             used = {step["step"] for step in steps}
             neighbours = {"bursts": data.scenes.bursts} if "bursts" in used else {}
             neighbours |= {"lookalikes": data.scenes.lookalikes()[0]} if "lookalikes" in used else {}
@@ -111,6 +114,11 @@ class FinishedRun:
             rows.append(apply_steps(steps, EnsembleInput(self.task, members, scenes, neighbours)))
         row_of = {name: row for row, name in enumerate(data.ids, start=1)}
         return np.vstack(rows)[[row_of.get(name, 0) for name in ids]]
+
+    def _predicted(self, name: str, data: Dataset) -> np.ndarray:
+        if (name, data) not in self.predictions:
+            self.predictions[name, data] = self.experiments[name].predict(data)
+        return self.predictions[name, data]
 
     def dataset(self, ids: Sequence[str], paths: Sequence[str]) -> Dataset:
         cache, prior = self.workspace.cache, self.task.prior_title

@@ -38,6 +38,16 @@ def test_the_estimate_follows_the_test_set_to_where_validation_does_better_or_wo
     assert shifted.best <= real <= shifted.worst
 
 
+@pytest.mark.parametrize("doubt", [0.01, 0.3])
+def test_the_interval_reaches_towards_a_test_set_that_the_models_are_more_or_less_sure_of(doubt):
+    right = np.where(ROWS % 10, 0.9, 0.1)
+    scored = OutOfFold(Task(("a", "b"), METRICS["accuracy"]), TRUTH, said(right), ROWS, 0.5)
+    plain = scored.estimate(COUNT, None, 0.8)
+    low, high = scored.widened(plain, np.full(COUNT, 0.9), np.full(COUNT, 1 - doubt)).interval
+    assert low <= 1 - doubt <= high and not plain.worst <= 1 - doubt <= plain.best
+    assert low == pytest.approx(plain.worst) or high == pytest.approx(plain.best)
+
+
 def noisy(kind, count, seed):
     task, y, _ = problem(kind, count, seed)
     clear = task.logits(0.7 * task.targets(y) + 0.3 * task.prior(y))

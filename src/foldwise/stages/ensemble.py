@@ -11,7 +11,7 @@ from foldwise.images.decode import IMAGE_SUFFIXES
 from foldwise.kaggle import current_kernel
 from foldwise.metrics import OWN_METRICS
 from foldwise.names import listing
-from foldwise.predict import FinishedRun, Solution
+from foldwise.predict import FinishedRun, MemberPredictions, Solution
 from foldwise.predictions import Predictions
 from foldwise.progress import Stopwatch, say
 from foldwise.registry import code_digest
@@ -37,10 +37,10 @@ def make_submission(context: Context, watch: Stopwatch, only: Sequence[str] = ()
     test = context.test.key, context.test.table.sort_index().to_csv(), context.test_groups
     key = fingerprint(context.key, test, match_note(context), trained, choices)
     with exclusive(workspace.ensemble_record):
-        record = read_record(workspace.ensemble_record)
+        record, predictions = read_record(workspace.ensemble_record), MemberPredictions()
         if record.get("key") != key or not workspace.out_of_fold.exists():
-            record = _fit(context, experiments, key)
-        finished = FinishedRun(workspace, Solution.load(workspace), settings.weights)
+            record = _fit(context, experiments, key, predictions)
+        finished = FinishedRun(workspace, Solution.load(workspace), settings.weights, predictions)
         summary = record["figures"] | {"fingerprint": key}
         if len(competition.test):
             ids = competition.test.id.tolist()
@@ -113,7 +113,7 @@ def _predict_new_test_stage(context: Context, experiment: Experiment) -> None:
             Predictions(test.ids, context.task.classes, predictions).save(experiment.fold(fold).test(test.key))
 
 
-def _fit(context: Context, experiments: list[Experiment], key: str) -> dict[str, Any]:
+def _fit(context: Context, experiments: list[Experiment], key: str, predictions: MemberPredictions) -> dict[str, Any]:
     data, task, workspace = context.data, context.task, context.run.workspace
     validation, own = Validation(context, experiments), [each for each in experiments if each.needs_only_pixels]
     imports = set(validation.ensemble.steps[0]["models"]) - {each.name for each in own}
@@ -135,7 +135,7 @@ def _fit(context: Context, experiments: list[Experiment], key: str) -> dict[str,
         scaling=task.scaling,
         pixel_scale=data.images.scale,
     )
-    figures = validation.figures(FinishedRun(workspace, solution, context.run.settings.weights))
+    figures = validation.figures(FinishedRun(workspace, solution, context.run.settings.weights, predictions))
     # Until the new record is whole, the old one must not vouch for the new predictions.
     if old := read_record(workspace.ensemble_record):
         write_record(workspace.ensemble_record, old | {"key": None})

@@ -104,12 +104,15 @@ class Validation:
         real = len(context.test) >= FEWEST_TEST_IMAGES
         images, groups = (len(context.test), context.test_groups) if real else (len(valid), None)
         plain = scored.estimate(images, groups, 1 - (folds > 1) * len(valid) / len(context.data) / folds)
-        if not context.check or context.check.match.holds:
+        if not real:
             return plain
-        sample = np.searchsorted(valid.rows, context.check.match.rows)
         tested = finished.scores(context.test, context.test.ids, decided=False)
-        confidences = map(context.task.confidence, (self.ensemble.unclipped[sample], tested))
-        return scored[sample].shifted(plain, context.check.match, *confidences)
+        alike = self.ensemble.unclipped if context.task.metric.decide else self.ensemble.nested  # clipped, undecided
+        ours, theirs = map(context.task.confidence, (alike, tested))
+        if context.check and not context.check.match.holds:
+            sample = np.searchsorted(valid.rows, context.check.match.rows)
+            return scored[sample].shifted(plain, context.check.match, ours[sample], theirs)
+        return scored.widened(plain, ours, theirs)
 
     def _match(self) -> dict[str, Any]:
         check = self.context.check

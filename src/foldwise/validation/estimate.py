@@ -11,6 +11,7 @@ from foldwise.validation.matching import Match
 
 _BINS = 8
 _REACH = 1.25  # reweighting cannot go past the images that it has, so the interval goes further than it
+_LEAST_DOUBT = 1e-4
 _EDGE = 0.95  # the quantile of validation's distances beyond which it has seen too little
 
 
@@ -74,6 +75,16 @@ class OutOfFold:
         beyond = max(0, (theirs > np.quantile(ours, _EDGE)).mean() - (1 - _EDGE))
         worst += _REACH * change + beyond * max(0, chance - worst - change)
         return Estimate(*(metric.error(min(error, metric.largest_error)) for error in (score + change, best, worst)))
+
+    def widened(self, estimate: Estimate, confidence: np.ndarray, test_confidence: np.ndarray) -> Estimate:
+        """A calibrated model errs in proportion to its doubt, which can be seen on the test set without answers."""
+        if self.task.kind == "number":
+            return estimate
+        metric = self.task.metric
+        score, best, worst = map(metric.error, (estimate.score, estimate.best, estimate.worst))
+        ratio = float((1 - test_confidence).mean() + _LEAST_DOUBT) / float((1 - confidence).mean() + _LEAST_DOUBT)
+        worst = min(worst + max(score, 0) * max(ratio - 1, 0), metric.largest_error)
+        return Estimate(estimate.score, metric.error(best - max(best, 0) * max(1 - ratio, 0)), metric.error(worst))
 
     def _with_one_mistake(self, test_images: int) -> float:
         """However clean the validation, it cannot rule that out. Numbers are never clean, and need none."""
