@@ -92,7 +92,9 @@ class Search:
         return sorted(worthwhile, key=lambda each: (each.urgent, gain(each)), reverse=True)
 
     def _next(self, first: Trial) -> Candidate | None:
-        return next((each for each in self._worthwhile(first) if self.budget.share(each.config) <= 1), None)
+        least = self.planner.preset.least_promise if self.budget.gflop < math.inf else 0
+        promising = (each for each in self._worthwhile(first) if each.promise >= least)
+        return next((each for each in promising if self.budget.share(each.config) <= 1), None)
 
     def _try(self, candidate: Candidate) -> list[Trial]:
         config, before, began = self.planner.with_weights(candidate.config), self.blend.loss, time.time()
