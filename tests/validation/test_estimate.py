@@ -5,7 +5,7 @@ import pytest
 
 from foldwise.metrics import METRICS, metric_for, register_metric
 from foldwise.task import Task
-from foldwise.validation.estimate import OutOfFold
+from foldwise.validation.estimate import OutOfFold, relative_doubt
 from foldwise.validation.matching import Match
 from kinds import problem
 
@@ -20,7 +20,7 @@ def said(right):
 @pytest.mark.parametrize("name", ["accuracy", "log_loss", "auc", "f1"])
 def test_a_validation_without_errors_does_not_rule_out_one(name):
     metric, clean = METRICS[name], said(np.full(COUNT, 0.999))
-    estimate = OutOfFold(Task(("a", "b"), metric), TRUTH, clean, ROWS, 0.5).estimate(20, None, 0.8)
+    estimate = OutOfFold(Task(("a", "b"), metric), TRUTH, clean, ROWS, 0.5).estimate(20, None, 0.8, doubt=0.1)
     one_wrong = metric.score(TRUTH[:20], said(np.where(ROWS, 0.999, 1 / 20))[:20])
     assert estimate.interval[0] - 0.003 <= one_wrong <= estimate.interval[1] + 0.003
 
@@ -43,9 +43,10 @@ def test_the_interval_reaches_towards_a_test_set_that_the_models_are_more_or_les
     right = np.where(ROWS % 10, 0.9, 0.1)
     scored = OutOfFold(Task(("a", "b"), METRICS["accuracy"]), TRUTH, said(right), ROWS, 0.5)
     plain = scored.estimate(COUNT, None, 0.8)
-    low, high = scored.widened(plain, np.full(COUNT, 0.9), np.full(COUNT, 1 - doubt)).interval
-    assert low <= 1 - doubt <= high and not plain.worst <= 1 - doubt <= plain.best
-    assert low == pytest.approx(plain.worst) or high == pytest.approx(plain.best)
+    ratio = relative_doubt(np.full(COUNT, 0.9), np.full(COUNT, 1 - doubt))
+    low, high = scored.estimate(COUNT, None, 0.8, ratio).interval
+    assert low - 0.001 <= 1 - doubt <= high and not plain.worst <= 1 - doubt <= plain.best
+    assert low < 0.9 < high
 
 
 def noisy(kind, count, seed):

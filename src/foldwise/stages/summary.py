@@ -1,7 +1,7 @@
 """The figures of `summary.json`: what validation says about the ensemble and each experiment."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from foldwise.stages.context import Context
 from foldwise.stages.folds import match_note
 from foldwise.stages.found_boxes import detector_among
 from foldwise.stages.scoring import score_alone
-from foldwise.validation.estimate import Estimate, OutOfFold
+from foldwise.validation.estimate import Estimate, OutOfFold, relative_doubt
 from foldwise.validation.folds import inner_folds
 from foldwise.validation.links import subdivided
 from foldwise.validation.matching import FEWEST_TEST_IMAGES, UNCHECKED
@@ -100,19 +100,20 @@ class Validation:
     def _estimate(self, finished: FinishedRun) -> Estimate:
         context, valid, folds = self.context, self.valid, len(self.valid.fold_numbers)
         scored = OutOfFold(context.task, valid.y, self.ensemble.nested, valid.groups, self._prior_score())
+        share = 1 - (folds > 1) * len(valid) / len(context.data) / folds
         # Placeholders stand for a hidden test set of unknown size, which is taken to be as large as the validation.
-        real = len(context.test) >= FEWEST_TEST_IMAGES
-        images, groups = (len(context.test), context.test_groups) if real else (len(valid), None)
-        plain = scored.estimate(images, groups, 1 - (folds > 1) * len(valid) / len(context.data) / folds)
-        if not real:
-            return plain
+        if len(context.test) < FEWEST_TEST_IMAGES:
+            return scored.estimate(len(valid), None, share)
+        estimate = partial(scored.estimate, len(context.test), context.test_groups, share)
         tested = finished.scores(context.test, context.test.ids, decided=False)
         alike = self.ensemble.unclipped if context.task.metric.decide else self.ensemble.nested  # clipped, undecided
         ours, theirs = map(context.task.confidence, (alike, tested))
         if context.check and not context.check.match.holds:
             sample = np.searchsorted(valid.rows, context.check.match.rows)
-            return scored[sample].shifted(plain, context.check.match, ours[sample], theirs)
-        return scored.widened(plain, ours, theirs)
+            return scored[sample].shifted(estimate(), context.check.match, ours[sample], theirs)
+        # Copies of training images as placeholders would make the models seem sure.
+        judges = context.check and context.task.kind != "number"
+        return estimate(relative_doubt(ours, theirs) if judges else 1)
 
     def _match(self) -> dict[str, Any]:
         check = self.context.check

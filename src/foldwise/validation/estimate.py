@@ -39,8 +39,11 @@ class OutOfFold:
     def __getitem__(self, rows: np.ndarray) -> "OutOfFold":
         return replace(self, truth=self.truth[rows], scores=self.scores[rows], groups=self.groups[rows])
 
-    def estimate(self, test_images: int, test_groups: float | None, trained_share: float) -> Estimate:
-        """`trained_share` is how much of all that the folds saw between them one fold's model saw."""
+    def estimate(self, test_images: int, test_groups: float | None, trained_share: float, doubt: float = 1) -> Estimate:
+        """`trained_share` is how much of all that the folds saw between them one fold's model saw.
+
+        `doubt` is as `relative_doubt` gives it.
+        """
         metric, count = self.task.metric, len(self.truth)
         test_groups = test_groups or effective_groups(self.groups) * test_images / count
         score, scorer = metric.score(self.truth, self.scores), metric.scorer(self.truth, self.scores)
@@ -48,8 +51,13 @@ class OutOfFold:
             lambda weights: metric.error(scorer(weights)), self.groups, test_groups, test_images, 0
         )
         # The mean of the folds' models has seen more images than each, and error falls about as the root of those.
-        skill = max(0, 1 - metric.error(score) / max(metric.error(self.prior_score), 1e-9))
+        error = metric.error(score)
+        skill = max(0, 1 - error / max(metric.error(self.prior_score), 1e-9))
         best -= max(best, 0) * min(skill, 1) * (1 - trained_share**0.5)
+        if best >= 0:  # else a user's own metric has passed zero, and ratios mean nothing
+            # Doubt can be misplaced on a new source, so a lack of it only partly reins in the bad end.
+            worst = max(error + (worst - error) * min(doubt, 1) ** 0.5, error * doubt)
+            best = max(best * min(doubt, 1) - metric.judges_labels / test_images, 0)  # mistakes come whole
         worst = min(max(worst, metric.error(self._with_one_mistake(test_images))), metric.largest_error)
         return Estimate(score, metric.error(best), metric.error(worst))
 
@@ -76,16 +84,6 @@ class OutOfFold:
         worst += _REACH * change + beyond * max(0, chance - worst - change)
         return Estimate(*(metric.error(min(error, metric.largest_error)) for error in (score + change, best, worst)))
 
-    def widened(self, estimate: Estimate, confidence: np.ndarray, test_confidence: np.ndarray) -> Estimate:
-        """A calibrated model errs in proportion to its doubt, which can be seen on the test set without answers."""
-        if self.task.kind == "number":
-            return estimate
-        metric = self.task.metric
-        score, best, worst = map(metric.error, (estimate.score, estimate.best, estimate.worst))
-        ratio = float((1 - test_confidence).mean() + _LEAST_DOUBT) / float((1 - confidence).mean() + _LEAST_DOUBT)
-        worst = min(worst + max(score, 0) * max(ratio - 1, 0), metric.largest_error)
-        return Estimate(estimate.score, metric.error(best - max(best, 0) * max(1 - ratio, 0)), metric.error(worst))
-
     def _with_one_mistake(self, test_images: int) -> float:
         """However clean the validation, it cannot rule that out. Numbers are never clean, and need none."""
         task = self.task
@@ -102,6 +100,11 @@ class OutOfFold:
         wrong[right] = max(wrong[right], min(1 / test_images, 0.1))
         weights = np.append(np.full(len(self.truth), (test_images - 1) / len(self.truth)), 1)
         return task.score(np.concatenate([self.truth, self.truth[[typical]]]), np.vstack([self.scores, wrong]), weights)
+
+
+def relative_doubt(confidence: np.ndarray, test_confidence: np.ndarray) -> float:
+    """The test set's against validation's. A calibrated model errs in proportion, and this needs no answers."""
+    return float(((1 - test_confidence).mean() + _LEAST_DOUBT) / ((1 - confidence).mean() + _LEAST_DOUBT))
 
 
 def _importance(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
