@@ -14,11 +14,12 @@ from foldwise.search.run import train_all
 from foldwise.stages.closing import closing_lines
 from foldwise.stages.context import Context, load_context
 from foldwise.stages.destinations import check_destination
-from foldwise.stages.ensemble import make_submission, write_summary
+from foldwise.stages.ensemble import chosen_experiments, make_submission, write_summary
 from foldwise.stages.exchange import add_predictions, export_predictions
 from foldwise.stages.folds import save_folds
 from foldwise.stages.history import note_public_score
 from foldwise.stages.jobs import workers
+from foldwise.stages.planning import check_flags
 from foldwise.stages.report import make_report
 from foldwise.storage import read_json
 from foldwise.train import chosen_folds, train
@@ -55,12 +56,12 @@ def train_folds(run: RunConfig, fold: int | None, watch: Stopwatch) -> None:
 
 
 def ensemble(run: RunConfig, watch: Stopwatch) -> dict[str, Any]:
-    return conclude(load_context(run), watch, only=run.settings.model)
+    return _conclude_as_trained(load_context(run), watch, only=run.settings.model)
 
 
 def add(run: RunConfig, name: str, oof: Path, test: Path | None, watch: Stopwatch) -> dict[str, Any]:
     add_predictions(context := load_context(run), name, oof, test)
-    return conclude(context, watch)
+    return _conclude_as_trained(context, watch)
 
 
 def export(run: RunConfig, name: str | None, oof: Path, test: Path | None) -> None:
@@ -92,6 +93,13 @@ def conclude(context: Context, watch: Stopwatch, only: tuple[str, ...] = ()) -> 
     summary = write_summary(context.run.workspace, summary, watch)
     say("\n".join(closing_lines(context, summary)))
     return summary
+
+
+def _conclude_as_trained(context: Context, watch: Stopwatch, only: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A command that trains checks its flags against its plan instead, of which a time limit may leave some out."""
+    if chosen := chosen_experiments(context, only):
+        check_flags(context.run, [each.config for each in chosen])
+    return conclude(context, watch, only)
 
 
 def _finished(context: Context) -> FinishedRun:

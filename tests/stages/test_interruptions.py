@@ -50,7 +50,7 @@ def test_a_model_that_runs_out_of_time_is_left_out(competition, out, monkeypatch
 def test_a_model_that_cannot_fit_the_limit_is_not_begun(competition, out, monkeypatch):
     monkeypatch.setattr(DenseHead, "work", lambda *_: (1e9, 0))
     models = ["resnet18-frozen", "resnet18-dense", "resnet18-kernel"]
-    result = api.run(competition, out, **TINY | {"model": models}, time_limit=9000)
+    result = api.run(competition, out, **TINY | {"model": models}, time_limit=9000, epochs=2)  # for that one
     assert list(result.models.index) == ["resnet18-frozen", "resnet18-kernel"]
 
 

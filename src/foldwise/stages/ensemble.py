@@ -19,7 +19,7 @@ from foldwise.stages.context import Context
 from foldwise.stages.folds import match_note, save_folds
 from foldwise.stages.found_boxes import write_boxes
 from foldwise.stages.history import keep_submission
-from foldwise.stages.planning import check_flags, still_to_run
+from foldwise.stages.planning import still_to_run
 from foldwise.stages.summary import Validation
 from foldwise.storage import cached_arrays, exclusive, fingerprint, write_json, write_text
 from foldwise.submission import write_submission
@@ -64,9 +64,13 @@ def write_summary(workspace: Workspace, summary: dict[str, Any], watch: Stopwatc
     return summary
 
 
-def _usable(context: Context, only: Sequence[str]) -> list[Experiment]:
+def chosen_experiments(context: Context, only: Sequence[str]) -> list[Experiment]:
     every = context.experiments.all()
-    chosen = list({each.name: each for name in only for each in _called(name, every)}.values()) or every
+    return list({each.name: each for name in only for each in _called(name, every)}.values()) or every
+
+
+def _usable(context: Context, only: Sequence[str]) -> list[Experiment]:
+    chosen = chosen_experiments(context, only)
     unfinished = [each for each in chosen if each.missing_folds()]
     names, finished = listing(each.name for each in unfinished), [each for each in chosen if each not in unfinished]
     if not finished or (only and unfinished):
@@ -75,7 +79,6 @@ def _usable(context: Context, only: Sequence[str]) -> list[Experiment]:
         raise UserError(f"{lacking}. Still to run:\n{still_to_run(context, unfinished)}")
     if unfinished:
         say(f"Left out, with folds missing: {names}. Still to run:\n{still_to_run(context, unfinished)}")
-    check_flags(context.run, [each.config for each in chosen])
     reasons = {
         each.name: "it has no predictions for these test images, or they lack its table"
         for each in finished
