@@ -78,3 +78,12 @@ def test_without_a_sample_the_metric_decides(labelled, read):
     assert read(metric="f1").form.header == ("id", "label")
     with pytest.raises(UserError, match="--metric rsme is unknown"):
         read(metric="rsme")
+
+
+@pytest.mark.parametrize(("header", "cells"), [("label", "cat"), ("label", "0.5"), ("cat,dog", "0.5,0.5")])
+def test_a_column_of_remarks_in_the_sample_is_left_out_and_named(header, cells, labelled, sample, read):
+    labelled(label=["dog", "cat"] * 2)
+    sample(header, cells)
+    clean = read().form
+    sample(f"{header},Remarks", f"{cells},checked")
+    assert read().form == clean and any("as remarks: Remarks" in note for note in read().notes)

@@ -34,6 +34,8 @@ def form_of_sample(
     notes: list[str],
 ) -> SubmissionForm:
     header = tuple(column for column in sample.table.header if column in (sample.id_column, *sample.answers))
+    if sample.remarks:
+        notes.append(f"Left out of the submission, as remarks: {listing(sample.remarks)} in {sample.name}")
     if not sample.answers:
         raise UserError(f"{sample.name} has only one column, {header[0]}. Name the sample submission with --sample.")
     if len(sample.answers) == len(target.columns) == 1:

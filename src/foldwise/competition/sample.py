@@ -13,6 +13,8 @@ from foldwise.competition.tasks import refuse_by_columns
 from foldwise.errors import UserError
 from foldwise.names import folded, key, number
 
+_REMARKS = frozenset({"remark", "remarks", "comment", "comments", "notes"})
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -30,7 +32,15 @@ class Sample:
 
     @cached_property
     def answers(self) -> list[str]:
-        return [name for name in self.table.header if name != self.id_column and name not in self.table.unnamed]
+        others = {self.id_column, *self.table.unnamed, *self.remarks}
+        return [name for name in self.table.header if name not in others]
+
+    @cached_property
+    def remarks(self) -> list[str]:
+        """Columns that a reader added. A class of such a name would hold numbers."""
+        columns = {name: cells for name, cells in self.table.columns.items() if name != self.id_column}
+        named = [name for name in columns if key(name) in _REMARKS and len(columns) > 1]
+        return [name for name in named if any(cell and number(cell) is None for cell in columns[name])]
 
     @cached_property
     def cells(self) -> set[str]:
