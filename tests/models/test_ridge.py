@@ -82,6 +82,7 @@ def test_only_large_groups_with_the_usual_class_shares_count_as_sources():
     rows = np.arange(600)
     assert source_size(rows % 3, rows // 200) == 200
     assert source_size(rows // 200, rows // 100) == source_size(rows % 3, rows // 6) == np.inf
+    assert source_size((rows < 100).astype(int), rows // 300) == np.inf  # a rare class, all in one group
 
 
 def test_self_training_stands_near_copies_at_the_least_strength():

@@ -18,7 +18,7 @@ _MOST_TOGETHER = 3000
 _ROUNDS = 5
 _KEPT = 0.8  # of each class, in the last round
 _SHARPNESS = 15  # ridge scores lie between 0 and 1
-_ALIKE = 0.2  # the total variation between a usual group's class shares and the whole set's
+_ALIKE = 0.2  # how uneven the groups' class shares may be, where 1 means a single class in each
 _HARD_SOURCE = 3  # times the usual error
 _OTHER_COUNT = 1.5  # by this factor the number of sources may differ from what their usual size suggests
 
@@ -47,8 +47,9 @@ def source_size(labels: np.ndarray, groups: np.ndarray) -> float:
     if size < FEWEST_IMAGES:
         return np.inf
     counts = class_counts(labels, groups).toarray()
-    uneven = np.abs(counts - np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(labels)).sum() / 2
-    return size if uneven < _ALIKE * len(labels) else np.inf
+    shares = counts.sum(axis=0) / len(labels)
+    uneven = np.abs(counts - np.outer(counts.sum(axis=1), shares)).sum() / (2 * len(labels))
+    return size if uneven < _ALIKE * (1 - shares @ shares) else np.inf
 
 
 def self_trained(
