@@ -72,6 +72,13 @@ def test_sources_that_are_predicted_together_are_self_trained_as_if_alone():
     assert not np.allclose(pooled_together, alone, atol=0.05)
 
 
+def test_a_few_images_that_lie_apart_from_the_rest_are_not_self_trained_alone(monkeypatch):
+    new = blobs(1, count=300, width=8, noise=0.2)[0]
+    monkeypatch.setattr("foldwise.models.self_training._sources", lambda *_: (np.arange(300) < 12).astype(int))
+    scores, adapted = adapted_to(new, Expected(THIRDS, 0.3, 150))
+    assert np.array_equal(scores[:12], adapted[:12]) and not np.array_equal(scores[12:], adapted[12:])
+
+
 def test_images_with_other_class_shares_are_not_pulled_to_the_training_sets():
     new, y, _, _ = blobs(1, count=300, width=8, noise=0.2)
     assert np.array_equal(*adapted_to(new[y > 0], Expected(THIRDS, 0.03, np.inf)))

@@ -60,15 +60,16 @@ def self_trained(
     `trained` holds the training examples' vectors and their similarities.
     A ridge head is a Gaussian process, so further examples need only a solve among themselves.
     """
-    known, factor, adapted = trained[0], cholesky(trained[1], strength), scores.copy()
-    guesses = (scores + expected.shares).argmax(axis=1)
+    guesses, adapted = (scores + expected.shares).argmax(axis=1), scores.copy()
     sources = _sources(vectors, guesses, expected.source_size)
-    shuffled = np.random.default_rng(0).permutation(len(scores))
+    shuffled, fewest = np.random.default_rng(0).permutation(len(scores)), min(FEWEST_IMAGES, len(scores))
     # Together, an easy source would fill each class's quota and leave a hard one to its mistakes.
-    for source in np.unique(sources):
-        members = shuffled[sources[shuffled] == source]
-        if not expected.explains(guesses[members]):
-            continue
+    apart = (shuffled[sources[shuffled] == source] for source in np.unique(sources))
+    usable = [members for members in apart if len(members) >= fewest and expected.explains(guesses[members])]
+    if not usable:
+        return adapted
+    known, factor = trained[0], cholesky(trained[1], strength)
+    for members in usable:
         for rows in map(np.sort, np.array_split(members, -(-len(members) // _MOST_TOGETHER))):
             new = vectors(rows)
             explained = solve_triangular(factor, similarity(new, known).T, lower=True, check_finite=False)
