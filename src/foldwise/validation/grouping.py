@@ -62,16 +62,16 @@ def matched_grouping(
         return holding
     within = (finer or evident[:1])[-1].groups
     clusters = _usable(cluster(within), labels, within)
-    options = [(grouping, match(grouping), 0.0) for grouping in finer]
-    for clustering in clusters:
-        grouping = Grouping(CLUSTERS, clustering.groups)
-        options.append((grouping, match(grouping), clustering.gap * clustering.apart))
-    least = min((option[1].mismatch for option in options), default=np.inf)
+    options = [*finer, *(Grouping(CLUSTERS, clustering.groups) for clustering in clusters)]
+    mismatches = [match(grouping).mismatch for grouping in options]
+    least = min(mismatches, default=np.inf)
     if least > _WORTH_CHANGING * first.mismatch:
         return evident[0]
     # Clusters that are really apart are probably the sources, and a test set of a few sources is a noisy judge.
-    apart = [option for option in options if option[2] and option[1].mismatch <= _NEARLY * least]
-    return max(apart, key=lambda option: option[2])[0] if apart else min(options, key=lambda o: o[1].mismatch)[0]
+    judged = zip(clusters, mismatches[len(finer) :], strict=True)
+    if apart := [clustering for clustering, mismatch in judged if clustering.apart and mismatch <= _NEARLY * least]:
+        return Grouping(CLUSTERS, max(apart, key=lambda clustering: clustering.gap).groups)
+    return options[mismatches.index(least)]
 
 
 def cautious_grouping(finest: Grouping, clusters: list[Clustering], labels: np.ndarray) -> Grouping:
