@@ -55,7 +55,7 @@ def test_position_is_kept_where_it_is_the_label(tmp_path, out):
     trials = {each.config.params.get("pooling"): each for each in prober.of_pass(ModelConfig("ridge", "resnet18"))}
     assert trials["rows"].loss < trials["top"].loss / 2
     prober.use(trials["rows"].config)
-    assert prober.symmetry == "flip"
+    assert prober.symmetry == "flip" and prober.is_positional
 
 
 def test_a_subject_that_only_the_centre_shows_puts_the_small_network_first(tmp_path, out, monkeypatch):
@@ -67,9 +67,26 @@ def test_a_subject_that_only_the_centre_shows_puts_the_small_network_first(tmp_p
         (path := tmp_path / f"input/train/c{at % 2}/{at}.png").parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(cells).resize((96, 96), Image.Resampling.NEAREST).save(path)
     context = context_for(tmp_path / "input", out, folds=3, image_size=96)
-    search = Search(context, planner_for(context), Budget(context, 23, math.inf, gpu=False), None, None)
-    chosen = search._next(search._start())
+    search = Search(context, planner_for(context), Budget(context, 2, math.inf, gpu=False), None, None)
+    chosen = search._next(first := search._start())
     assert chosen.urgent and chosen.config.model == "finetune" and chosen.config.params["centre"] < 1
+    assert chosen.config.params["epochs"] == PRESETS["standard"].least_epochs and not search.prober.is_positional
+    search.budget.until = time.time()
+    assert search._next(first) is None, "it may overrun a budget of work, but not the clock"
+
+
+def test_the_last_of_the_loss_is_left_to_a_larger_budget(competition, out, monkeypatch):
+    monkeypatch.setattr(Prober, "symmetry", "flip")
+    context = context_for(competition, out, **SMALL)
+
+    def goes_on(preset, share_of_prior):
+        budget = Budget(context, PRESETS[preset].gflop, math.inf, gpu=False)
+        search = Search(context, planner_for(context), budget, None, None)
+        first = search._start()
+        search.blend = Blend(share_of_prior * search.prober.prior_loss, {first: 1})
+        return search._next(first) is not None
+
+    assert goes_on("standard", 0.05) and not goes_on("standard", 0.01) and goes_on("best", 0.01)
 
 
 def test_a_killed_search_has_a_submission_and_resumes_to_the_same_one(competition, out, tmp_path, monkeypatch):

@@ -10,9 +10,11 @@ from foldwise.errors import UserError
 from foldwise.hardware import cpu_gflops
 from foldwise.models.backbones import backbone_named
 from foldwise.models.base import Paths
+from foldwise.models.names import DETECTOR
 from foldwise.registry import MODELS
 from foldwise.stages.context import Context
 
+USUAL_IMAGES = 2500  # a larger set may spend as much on each image
 # Fixed costs are counted as work, so that they scale with the machine.
 _FRAMEWORK_GFLOP = 1500  # importing it
 _LOADING_GFLOP, _LIGHT_LOADING_GFLOP = 1800, 300  # reading and converting a backbone
@@ -46,12 +48,16 @@ class Budget:
 
     def cost(self, config: ModelConfig) -> float:
         """In GFLOP for each training image. The test images are left out, so that their number changes no choice."""
-        return self._work(config, 0)[0] / len(self.context.data)
+        (network, head), count = self._work(config, 0), len(self.context.data)
+        # Only a detector's head is dear enough to count. A small set is let off most of it, or nothing would be left.
+        return network / count + (config.model == DETECTOR.model) * head / max(count, USUAL_IMAGES)
 
     def share(self, config: ModelConfig) -> float:
         """How much of what is left the model would take."""
-        of_work = self.cost(config) / max(self.gflop, 1e-9)
-        return max(of_work, self.seconds(config) / max(self.left(), 1e-9)) if self.until < math.inf else of_work
+        return max(self.cost(config) / max(self.gflop, 1e-9), self.share_of_time(config))
+
+    def share_of_time(self, config: ModelConfig) -> float:
+        return self.seconds(config) / max(self.left(), 1e-9) if self.until < math.inf else 0
 
     def left(self) -> float:
         return self.until - self.reserved - time.time()

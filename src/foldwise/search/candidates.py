@@ -20,6 +20,7 @@ from foldwise.search.trials import Blend, Trial
 
 _FAMILIES = {"dinov2-small": 0.5, "convnext-tiny": 0.03, "dinov2-base": 0}
 _RELATIVES, _FROM_A_RELATIVE = {"convnext-tiny": "resnet18", "dinov2-base": "dinov2-small"}, 0.15
+_IF_POSITIONAL = 0.5  # of their promise
 _HEADS = ("ridge", "centred")
 _SIZES = (224, 196, 168, 140, 112, 96, 84, 64)  # for a backbone's first pass
 _FIRST_SHARE, _LEAST_FIRST_GFLOP = 0.4, 5  # of the budget, for the first pass of one backbone
@@ -30,6 +31,7 @@ _VIEWS = {"none": [], "flip": ["flip"], "dihedral": ["flip+turn", "turn+turn", "
 _FEWEST_TO_TRAIN = 500  # images
 _FALLING_SHORT = 0.35  # of the class prior's loss
 _SMALL_IMAGE = 160  # pixels
+_CENTRE = 0.42  # of each side, for a network that looks only there
 _EPOCHS = (96, 64, 48, 32, 24, 16, 12, 10, 8, 6, 5, 4, 3, 2)
 
 
@@ -38,7 +40,7 @@ class Candidate:
     config: ModelConfig
     kind: str  # those of one kind that follow a disappointment promise less
     promise: float
-    urgent: bool = False  # the probes point to it, so cheaper ones must not use up its budget
+    urgent: bool = False  # the probes point to it, so it comes first, and only the clock can rule it out
 
 
 @dataclass
@@ -105,6 +107,7 @@ class Candidates:
         for backbone, promise in _FAMILIES.items():
             if not self._passes(backbone, crops):
                 promise += _FROM_A_RELATIVE * blend.share_of(_RELATIVES.get(backbone, "none"))
+                promise *= _IF_POSITIONAL if self.prober.is_positional and not crops else 1
                 config = self._first_pass(backbone, crops)
                 yield Candidate(config, backbone, promise * (config.size / 224) ** 0.5 * max(of_pixels, 0.3))
         passes: dict[str, tuple[ModelConfig, float]] = {}
@@ -136,15 +139,22 @@ class Candidates:
         central = first.config.params.get("pooling") == "centre"
         small = np.median(data.images.content_sizes.max(axis=1)) <= _SMALL_IMAGE
         if short and (central or small) and not planner.small_subject and "small network" not in tuned:
-            options = [small_network(0.42 if central else 1, self.prober.symmetry, epochs) for epochs in _EPOCHS[4:]]
-            urgent = central and self.prober.is_central
-            yield Candidate(self._fitting(options), "small network", 1 if central else 0.05, urgent)
+            yield self._small_network(central)
         leader = max(blend.shares, key=blend.shares.__getitem__).config
         for backbone, promise in ("convnext-tiny", 0.2), ("dinov2-small", 0.1), ("dinov2-base", 0.1):
             if (kind := f"fine-tuned {backbone}") not in tuned:
                 config = ModelConfig("finetune", backbone, params={"tta": ["flip", "turn"]}, detector=leader.detector)
                 sizes = (224,) if planner.gpu else (224, 160, 128)
                 yield Candidate(self._fitting([replace(config, size=size) for size in sizes]), kind, promise)
+
+    def _small_network(self, central: bool) -> Candidate:
+        options = [small_network(_CENTRE if central else 1, self.prober.symmetry, epochs) for epochs in _EPOCHS[4:]]
+        config, urgent = self._fitting(options), central and self.prober.is_central
+        # Where nothing else will do, too few epochs would waste the whole budget.
+        least = self.planner.draft(small_network(_CENTRE, self.prober.symmetry, self.planner.preset.least_epochs))
+        if urgent and config.params["epochs"] < least.params["epochs"] and self.budget.share_of_time(least) <= 1:
+            config = least
+        return Candidate(config, "small network", 1 if central else 0.05, urgent)
 
     def _variants(self, config: ModelConfig, share: float) -> Iterator[Candidate]:
         """Of a fine-tuned model that has earned a place."""

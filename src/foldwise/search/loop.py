@@ -14,7 +14,7 @@ from foldwise.models.presets import PRESETS
 from foldwise.names import listing
 from foldwise.predictions import Predictions
 from foldwise.progress import OutOfTime, say, working_until
-from foldwise.search.budget import Budget
+from foldwise.search.budget import USUAL_IMAGES, Budget
 from foldwise.search.candidates import Candidate, Candidates, described
 from foldwise.search.probes import Prober
 from foldwise.search.trials import Blend, Trial, blend_of, trial_of
@@ -25,9 +25,10 @@ from foldwise.storage import remove
 from foldwise.train import train_experiment
 
 _FIXED_GFLOP = 1500  # of any step, or a small set would try every small thing
-_USUAL_IMAGES = 2500  # a larger set may spend as much on each image
 # In the loss, for each GFLOP. With a large budget, smaller gains are worth having.
 _LEAST_GAIN, _LEAST_WITH_TIME, _LEAST_ON_A_GPU = 1.5e-7, 1.5e-9, 1.5e-11
+# Below this share of the class prior's loss, a usual budget goes only to steps that promise this much.
+_NEARLY_SOLVED, _LARGE_PROMISE = 0.02, 0.3
 _TO_KEEP_TRAINING = 0.015  # of the loss, which a network must remove on its first fold
 
 
@@ -48,8 +49,8 @@ class Search:
         self.blend = Blend(math.inf, {})
         self.kept: list[ModelConfig] = []  # trained in part or whole, and so in the plan whatever follows
         self.steps: list[dict[str, object]] = []
-        usual = budget.gflop <= PRESETS["standard"].gflop
-        self._least_gain = _LEAST_GAIN if usual else _LEAST_ON_A_GPU if budget.gpu else _LEAST_WITH_TIME
+        self._usual = budget.gflop <= PRESETS["standard"].gflop
+        self._least_gain = _LEAST_GAIN if self._usual else _LEAST_ON_A_GPU if budget.gpu else _LEAST_WITH_TIME
         self._owed: dict[str, float] = {}  # the seconds that a network's other folds will take
 
     def run(self) -> Plan:
@@ -61,7 +62,7 @@ class Search:
             while candidate := self._next(first):
                 if self.submit and self.budget.until < math.inf and self.budget.is_long(candidate.config):
                     self._submit()
-                if self.budget.share(candidate.config) <= 1:
+                if self._affords(candidate):
                     with working_until(self.budget.until - self.budget.reserved):
                         self._try(candidate)
         except OutOfTime:
@@ -84,7 +85,7 @@ class Search:
         """The best for its cost first."""
 
         def gain(candidate: Candidate) -> float:
-            gflop = self.budget.cost(candidate.config) * min(len(self.context.data), _USUAL_IMAGES) + _FIXED_GFLOP
+            gflop = self.budget.cost(candidate.config) * min(len(self.context.data), USUAL_IMAGES) + _FIXED_GFLOP
             return candidate.promise * min(self.blend.loss, self.prober.prior_loss) / gflop
 
         found = self.candidates.all(self.blend, first)
@@ -93,8 +94,13 @@ class Search:
 
     def _next(self, first: Trial) -> Candidate | None:
         least = self.planner.preset.least_promise if self.budget.gflop < math.inf else 0
+        if self._usual and self.blend.loss < _NEARLY_SOLVED * self.prober.prior_loss:
+            least = _LARGE_PROMISE
         promising = (each for each in self._worthwhile(first) if each.promise >= least)
-        return next((each for each in promising if self.budget.share(each.config) <= 1), None)
+        return next(filter(self._affords, promising), None)
+
+    def _affords(self, candidate: Candidate) -> bool:
+        return (self.budget.share_of_time if candidate.urgent else self.budget.share)(candidate.config) <= 1
 
     def _try(self, candidate: Candidate) -> list[Trial]:
         config, before, began = self.planner.with_weights(candidate.config), self.blend.loss, time.time()

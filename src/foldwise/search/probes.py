@@ -30,6 +30,7 @@ _HARM = 0.06  # of the class prior's loss
 _WORTH_A_CHANGE = 0.99  # of the loss
 _CLEARLY = 0.95  # of the loss, for the risk of leaning on the test images
 _CENTRAL = 0.9  # of the whole image's loss
+_BY_POSITION = 0.7  # the same
 _MOST_FRAMES = 0.8
 _CLOSE = 1.2  # times the best loss; a pooling by position that is further off once is not tried again
 _MOST_CLASSES_FOR_TREES = 30  # each class has trees of its own
@@ -88,6 +89,12 @@ class Prober:
     def is_central(self) -> bool:
         """Whether the middle of the image says clearly more than the whole of it."""
         return self._loss_of("centre") < _CENTRAL * self._loss_of("depths")
+
+    @cached_property
+    def is_positional(self) -> bool:
+        """Whether where things lie says clearly more than what they are, which is all that larger backbones add."""
+        pooling = self._judge.params.get("pooling", "depths")
+        return pooling in _POSITIONAL and self._loss_of(pooling) < _BY_POSITION * self._loss_of("depths")
 
     @property
     def is_upright(self) -> bool:

@@ -20,6 +20,7 @@ from foldwise.models.neural.base import NetworkModel, Probe, epochs_between
 _SMALLEST_CPU_SIZE = 72  # below it the last map is smaller than a kernel, and its gradient ten times slower
 _ENOUGH_FOR_ALL = 1000  # images, to fine-tune every layer
 _SIZE_FOR_TOP, _SIZE_FOR_ALL, _LARGEST_FOR_ALL = 128, 80, 96  # on a CPU
+_FEW_EPOCHS = 6  # up to here, work gains more as training than as views
 _NEED_PIXELS = ("mix", "centre", "stages", "frozen_stages")  # cached activations cannot serve these
 
 
@@ -138,7 +139,8 @@ def small_network(centre: float, symmetry: str, epochs: int, size: int = 64) -> 
     """The lower three quarters of ResNet-18, which a CPU can train where frozen features fall short."""
     tuning = Tuning("all", stages=3, frozen_stages=1, batch_norm=True, bfloat16=True)
     params = {"centre": centre, "symmetry": symmetry, "epochs": epochs, "learning_rate": 7e-3}
-    params |= {"augment": "spin", "test_views": 4} if symmetry == "dihedral" else {"augment": "jitter"}
+    views = 4 if epochs > _FEW_EPOCHS else 2
+    params |= {"augment": "spin", "test_views": views} if symmetry == "dihedral" else {"augment": "jitter"}
     return FineTune.without_defaults(ModelConfig("finetune", "resnet18", size, params=asdict(tuning) | params))
 
 
