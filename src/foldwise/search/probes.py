@@ -63,11 +63,16 @@ class Prober:
         best, *others = sorted(found.values(), key=lambda trial: trial.loss)
         lost = [name for name in _POSITIONAL if name not in found or not _is_close(found[name], [best])]
         self._poolings = [name for name in self._poolings if name not in lost]
+        rivals = [trial for trial in others[:1] if _is_close(trial, [best])]
         best = self._tuned(best)
         self._strength = best.config.params.get("strength", _STRENGTHS[1])
         if (wide := self._probe(best.config.with_params(wide=True))).loss < _WORTH_A_CHANGE * best.loss:
             best = wide
-        return [best, *others, *self._with_unlabelled(best)]
+        if adapted := self._with_unlabelled(best):
+            # Poolings that are level before it can differ severalfold after it.
+            won = adapted[-1].config
+            adapted += [self._probe(won.with_params(pooling=_pooling(each.config))) for each in rivals]
+        return [best, *others, *adapted]
 
     def _with_unlabelled(self, best: Trial) -> list[Trial]:
         """Each way to learn from the images that are being predicted, on top of those that have won."""
@@ -93,13 +98,13 @@ class Prober:
     @cached_property
     def is_positional(self) -> bool:
         """Whether where things lie says clearly more than what they are, which is all that larger backbones add."""
-        pooling = self._judge.params.get("pooling", "depths")
+        pooling = _pooling(self._judge)
         return pooling in _POSITIONAL and self._loss_of(pooling) < _BY_POSITION * self._loss_of("depths")
 
     @property
     def is_upright(self) -> bool:
         """Whether these are photos of things that have a top and a bottom."""
-        return self.symmetry != "dihedral" and self._judge.params.get("pooling") not in ("rows", "peaks")
+        return self.symmetry != "dihedral" and _pooling(self._judge) not in ("rows", "peaks")
 
     @cached_property
     def prior_loss(self) -> float:
@@ -164,6 +169,10 @@ class Prober:
             model.fit(sample[sample.folds != fold])
             parts.append((self.rows[sample.folds == fold], model.predict(sample[sample.folds == fold])))
         return dict(zip(("rows", "predictions"), map(np.concatenate, zip(*parts, strict=True)), strict=True))
+
+
+def _pooling(config: ModelConfig) -> str:
+    return str(config.params.get("pooling", Ridge.defaults["pooling"]))
 
 
 def _is_close(trial: Trial, others: Iterable[Trial]) -> bool:
