@@ -16,7 +16,7 @@ from foldwise.models.neural import small_network
 from foldwise.models.plan import Planner
 from foldwise.search.budget import Budget
 from foldwise.search.probes import Prober
-from foldwise.search.trials import Blend, Trial
+from foldwise.search.trials import Blend
 
 _FAMILIES = {"dinov2-small": 0.5, "convnext-tiny": 0.03, "dinov2-base": 0}
 _RELATIVES, _FROM_A_RELATIVE = {"convnext-tiny": "resnet18", "dinov2-base": "dinov2-small"}, 0.15
@@ -63,8 +63,8 @@ class Candidates:
         options = [self.planner.draft(ModelConfig("ridge", "resnet18", size)) for size in sizes]
         return next((each for each in options if self.budget.share(each) < share), options[-1])
 
-    def all(self, blend: Blend, first: Trial) -> list[Candidate]:
-        found = [*self._on_crops(), *self._frozen(blend), *self._trained(blend, first)]
+    def all(self, blend: Blend) -> list[Candidate]:
+        found = [*self._on_crops(), *self._frozen(blend), *self._trained(blend)]
         # Weights are fetched only for a candidate that is tried.
         found = [replace(each, config=replace(each.config, weights="", revision="")) for each in found]
         tried = {each.config.key for each in self.done}
@@ -127,7 +127,7 @@ class Candidates:
                     viewed = self.planner.draft(plain.with_params(tta=[*used, view]))
                     yield Candidate(viewed, f"views of {config.backbone}", 0.1 * share / (1 + len(used)))
 
-    def _trained(self, blend: Blend, first: Trial) -> Iterator[Candidate]:
+    def _trained(self, blend: Blend) -> Iterator[Candidate]:
         planner, data = self.planner, self.planner.data
         if "fine-tuning" in planner.settings.without:
             return
@@ -136,7 +136,7 @@ class Candidates:
                 yield from self._variants(trial.config, share)
         tuned = [each.kind for each in self.done if each.config.model == "finetune"]
         short = blend.loss > _FALLING_SHORT * self.prober.prior_loss and len(data) >= _FEWEST_TO_TRAIN
-        central = first.config.params.get("pooling") == "centre"
+        central = self.prober.prefers_centre
         small = np.median(data.images.content_sizes.max(axis=1)) <= _SMALL_IMAGE
         if short and (central or small) and not planner.small_subject and "small network" not in tuned:
             yield self._small_network(central)
@@ -150,10 +150,11 @@ class Candidates:
     def _small_network(self, central: bool) -> Candidate:
         options = [small_network(_CENTRE if central else 1, self.prober.symmetry, epochs) for epochs in _EPOCHS[4:]]
         config, urgent = self._fitting(options), central and self.prober.is_central
+        least = self.planner.preset.least_epochs
         # Where nothing else will do, too few epochs would waste the whole budget.
-        least = self.planner.draft(small_network(_CENTRE, self.prober.symmetry, self.planner.preset.least_epochs))
-        if urgent and config.params["epochs"] < least.params["epochs"] and self.budget.share_of_time(least) <= 1:
-            config = least
+        if urgent and config.params["epochs"] < least:
+            longer = self.planner.draft(small_network(_CENTRE, self.prober.symmetry, least))
+            config = longer if self.budget.share_of_time(longer) <= 1 else config
         return Candidate(config, "small network", 1 if central else 0.05, urgent)
 
     def _variants(self, config: ModelConfig, share: float) -> Iterator[Candidate]:

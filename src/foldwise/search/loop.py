@@ -54,12 +54,12 @@ class Search:
         self._owed: dict[str, float] = {}  # the seconds that a network's other folds will take
 
     def run(self) -> Plan:
-        first = self._start()
+        self._start()
         try:
             if self.planner.columns:
                 began = time.time()
                 self._record("the table's columns", self._joined(self.prober.of_table()), began)
-            while candidate := self._next(first):
+            while candidate := self._next():
                 if self.submit and self.budget.until < math.inf and self.budget.is_long(candidate.config):
                     self._submit()
                 if self._affords(candidate):
@@ -67,11 +67,11 @@ class Search:
                         self._try(candidate)
         except OutOfTime:
             say("Search: out of time for what it was trying.")
-        notes = self._notes(first)
+        notes = self._notes()
         say("\n".join(notes))
         return Plan(self._configs(), self.steps, notes)
 
-    def _start(self) -> Trial:
+    def _start(self) -> None:
         config = self.candidates.first()
         with working_until(self.budget.until):
             first = self._try(Candidate(config, "first", 1))[0]
@@ -79,24 +79,23 @@ class Search:
         self.kept.append(first.config)
         if self.submit:
             self.submit([first.config])
-        return first
 
-    def _worthwhile(self, first: Trial) -> list[Candidate]:
+    def _worthwhile(self) -> list[Candidate]:
         """The best for its cost first."""
 
         def gain(candidate: Candidate) -> float:
             gflop = self.budget.cost(candidate.config) * min(len(self.context.data), USUAL_IMAGES) + _FIXED_GFLOP
             return candidate.promise * min(self.blend.loss, self.prober.prior_loss) / gflop
 
-        found = self.candidates.all(self.blend, first)
+        found = self.candidates.all(self.blend)
         worthwhile = (each for each in found if gain(each) > self._least_gain)
         return sorted(worthwhile, key=lambda each: (each.urgent, gain(each)), reverse=True)
 
-    def _next(self, first: Trial) -> Candidate | None:
+    def _next(self) -> Candidate | None:
         least = self.planner.preset.least_promise if self.budget.gflop < math.inf else 0
         if self._usual and self.blend.loss < _NEARLY_SOLVED * self.prober.prior_loss:
             least = _LARGE_PROMISE
-        promising = (each for each in self._worthwhile(first) if each.promise >= least)
+        promising = (each for each in self._worthwhile() if each.promise >= least)
         return next(filter(self._affords, promising), None)
 
     def _affords(self, candidate: Candidate) -> bool:
@@ -179,7 +178,7 @@ class Search:
         self.steps.append({"tried": tried, **finite, "seconds": round(seconds, 1)})
         say(f"Search: {tried}: loss {loss:.3f}, in the blend {self.blend.loss:.3f} ({seconds:.0f} s)")
 
-    def _notes(self, first: Trial) -> list[str]:
+    def _notes(self) -> list[str]:
         winners = sorted(self.blend.shares, key=lambda trial: -self.blend.shares[trial])
         notes = [f"The search chose: {'; '.join(described(trial.config) for trial in winners)}."]
         if any("columns" in trial.config.params for trial in winners):
@@ -191,7 +190,7 @@ class Search:
         if lacking := [name for name in self.planner.preset.backbones if name not in self.planner.backbones]:
             notes.append(f"Not considered, since the folder of weights lacks them: {listing(lacking)}.")
         self._least_gain = min(self._least_gain, _LEAST_WITH_TIME)
-        if not (further := self._worthwhile(first)):
+        if not (further := self._worthwhile()):
             return [*notes, "Nothing else that it knows promises a gain."]
         config, promise = further[0].config, min(further[0].promise, 0.5)
         return [

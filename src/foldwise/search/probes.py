@@ -90,6 +90,10 @@ class Prober:
         """Names the cheap head by which the kind of data is judged."""
         self._judge = config
 
+    @property
+    def prefers_centre(self) -> bool:
+        return _pooling(self._judge) == "centre"
+
     @cached_property
     def is_central(self) -> bool:
         """Whether the middle of the image says clearly more than the whole of it."""
