@@ -71,5 +71,5 @@ def test_mixing_repeats_without_seeding_tensorflow_and_labels_follow_the_pixels(
     )
     first, again, later = (mixing.batch(np.arange(16), epoch) for epoch in (0, 0, 1))
     assert np.array_equal(first[0], again[0]) and not np.array_equal(first[0], later[0])
-    assert np.allclose(first[0].mean(axis=(1, 2, 3)) / 255, first[1][:, 1], atol=1e-4)
+    assert np.allclose(first[0].mean(axis=(1, 2, 3)) / 255, first[1][:, 1], atol=0.51 / 255)  # whole bytes
     assert first[1].min(axis=1).max() > 0.05

@@ -14,7 +14,7 @@ PYTHONS = ("3.12", "3.13")
 WHEELS = {  # by what they are for; pyarrow is large, and much else in the image needs it
     "fast predictions without a GPU": ("openvino==2026.5.1",),
     "DINOv2": ("sentencepiece",),  # keras-hub asks for it
-    "--mix and the detector": ("keras-cv==0.9.0",),
+    "--mix": ("keras-cv==0.9.0",),
     ".7z archives": (
         "py7zr==1.1.4",
         *("backports.zstd", "brotli", "inflate64", "multivolumefile", "pybcj", "pycryptodomex", "pyppmd", "texttable"),
