@@ -24,3 +24,9 @@ def test_the_night_look_is_darker_and_less_colourful():
 def test_a_letterbox_is_cut_but_a_dark_sky_is_not():
     assert content_box(np.pad(PIXELS, ((32, 32), (0, 0), (0, 0)))).tolist() == [0, 0.25, 1, 0.75]
     assert content_box(np.pad(PIXELS, ((32, 0), (0, 0), (0, 0)))).tolist() == [0, 0, 1, 1]
+
+
+def test_flips_and_turns_keep_the_directions_that_saved_models_learnt():
+    wide = PIXELS[3:20, ::2]
+    for name, expected in ("flip", wide[:, ::-1]), ("turn", np.rot90(wide)), ("half-turn", np.rot90(wide, 2)):
+        assert np.array_equal(transformed(wide, name), expected)

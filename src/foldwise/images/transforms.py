@@ -16,9 +16,10 @@ from foldwise.registry import AUGMENTATIONS, code_digest
 PLAIN = "plain"
 _FIXED: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     PLAIN: lambda pixels: pixels,
-    "flip": lambda pixels: pixels[:, ::-1],
-    "turn": np.rot90,
-    "half-turn": lambda pixels: pixels[::-1, ::-1],
+    # OpenCV's, since NumPy copies a reversed view byte by byte.
+    "flip": lambda pixels: cv2.flip(pixels, 1),
+    "turn": lambda pixels: cv2.rotate(pixels, cv2.ROTATE_90_COUNTERCLOCKWISE),
+    "half-turn": lambda pixels: cv2.rotate(pixels, cv2.ROTATE_180),
 }
 # Ordered so that the first two, and the first four, differ as much as they can.
 _QUARTER_TURNS = [PLAIN, "turn+flip", "half-turn", "flip+turn", "flip", "turn", "half-turn+flip", "half-turn+turn"]
