@@ -1,6 +1,8 @@
 import hashlib
 import shutil
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import huggingface_hub
 import numpy as np
@@ -39,6 +41,25 @@ def test_a_failed_download_is_an_error(monkeypatch, tmp_path):
     monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
     with pytest.raises(UserError, match=r"could not be downloaded.*no route.*--weights"):
         pretrained(backbone_named("hf://nobody/nothing"), None, tmp_path)
+
+
+def test_a_mirror_is_reached_under_a_timeout_of_decades(monkeypatch, tmp_path):
+    class Mirror(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    def download(repo, **_):
+        huggingface_hub.hf_hub_download(repo, "config.json", endpoint=f"http://127.0.0.1:{server.server_port}")
+
+    asked = []
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    with HTTPServer(("127.0.0.1", 0), Mirror) as server, pytest.raises(UserError):
+        Thread(target=server.handle_request, daemon=True).start()
+        pretrained(backbone_named("hf://nobody/mirrored"), None, tmp_path)
+    assert asked == ["/nobody/mirrored/resolve/main/config.json"]
 
 
 def test_damaged_local_weights_are_an_error(tmp_path):

@@ -18,6 +18,7 @@ from foldwise.storage import cached, fingerprint, read_json, write_json
 
 HUB_PREFIX = "hf://"
 TIMM = "timm"  # the loader of the models named timm/NAME
+_DAY = 86_400  # seconds
 _WEIGHT_FILES = ["model.safetensors", "model.weights.h5"]
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CENTRED = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
@@ -184,7 +185,10 @@ def _downloaded(backbone: Backbone, revision: str | None) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     import huggingface_hub
+    from huggingface_hub import constants
 
+    # Users of a mirror may set this to decades, which overflows when the client connects.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY)
     try:
         known = huggingface_hub.try_to_load_from_cache(backbone.repo, "config.json", revision=revision)
         if isinstance(known, str) and _weight_file(Path(known).parent):
