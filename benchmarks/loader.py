@@ -1,4 +1,4 @@
-"""How many augmented images a second one core gives the network, from camera-sized JPEG files.
+"""How many augmented images a second each core gives the network, from camera-sized JPEG files.
 
 python benchmarks/loader.py [--size 384]
 """
@@ -15,15 +15,16 @@ from measuring import show
 
 from foldwise.config import ModelConfig
 from foldwise.dataset import Dataset
+from foldwise.hardware import cores
 from foldwise.images.cache import open_images
 from foldwise.images.transforms import PLAIN, resize
 from foldwise.metrics import METRICS
 from foldwise.models.base import Paths
-from foldwise.models.loader import DataLoader
+from foldwise.models.loader import DataLoader, prefetched
 from foldwise.models.neural import FineTune
 from foldwise.task import Task
 
-COUNT, BATCH, EPOCHS = 64, 32, 4
+COUNT, BATCH, EPOCHS = 64, 32, 16
 RECIPES = [{"augment": name, "mix": "none"} for name in ("none", "jitter", "light", "medium", "strong")]
 RECIPES += [{"augment": "medium", "mix": mix} for mix in ("mixup", "cutmix")]
 
@@ -36,13 +37,12 @@ def photos(folder: Path) -> Dataset:
 
 
 def images_per_second(loader: DataLoader) -> float:
-    """By the process's CPU time, so that it is one core's figure."""
-    loader.batch(np.arange(BATCH), 0)
-    started = time.process_time()
-    for epoch in range(EPOCHS):
-        for examples in loader.order(epoch).reshape(-1, BATCH):
-            loader.batch(examples, epoch)
-    return EPOCHS * COUNT / (time.process_time() - started)
+    """For each core, with the threads that feed a training."""
+    jobs = [(examples, epoch) for epoch in range(EPOCHS) for examples in loader.order(epoch).reshape(-1, BATCH)]
+    loader.batch(*jobs[0])
+    started = time.perf_counter()
+    count = sum(len(batch[0]) for batch in prefetched(lambda job: loader.batch(*job), jobs, cores()))
+    return count / (time.perf_counter() - started) / cores()
 
 
 if __name__ == "__main__":
