@@ -68,11 +68,12 @@ def test_a_subject_that_only_the_centre_shows_puts_the_small_network_first(tmp_p
         Image.fromarray(cells).resize((96, 96), Image.Resampling.NEAREST).save(path)
     context = context_for(tmp_path / "input", out, folds=3, image_size=96)
     search = Search(context, planner_for(context), Budget(context, 2, math.inf, gpu=False), None, None)
-    chosen = search._next(first := search._start())
+    search._start()
+    chosen = search._next()
     assert chosen.urgent and chosen.config.model == "finetune" and chosen.config.params["centre"] < 1
     assert chosen.config.params["epochs"] == PRESETS["standard"].least_epochs and not search.prober.is_positional
     search.budget.until = time.time()
-    assert search._next(first) is None, "it may overrun a budget of work, but not the clock"
+    assert search._next() is None, "it may overrun a budget of work, but not the clock"
 
 
 def test_the_last_of_the_loss_is_left_to_a_larger_budget(competition, out, monkeypatch):
@@ -82,9 +83,9 @@ def test_the_last_of_the_loss_is_left_to_a_larger_budget(competition, out, monke
     def goes_on(preset, share_of_prior):
         budget = Budget(context, PRESETS[preset].gflop, math.inf, gpu=False)
         search = Search(context, planner_for(context), budget, None, None)
-        first = search._start()
-        search.blend = Blend(share_of_prior * search.prober.prior_loss, {first: 1})
-        return search._next(first) is not None
+        search._start()
+        search.blend = Blend(share_of_prior * search.prober.prior_loss, search.blend.shares)
+        return search._next() is not None
 
     assert goes_on("standard", 0.05) and not goes_on("standard", 0.01) and goes_on("best", 0.01)
 
@@ -191,10 +192,11 @@ def test_a_gpu_goes_on_to_larger_backbones_more_pixels_an_average_and_seeds(comp
     context = context_for(competition, out, folds=3, preset="best")
     planner = replace(planner_for(context), gpu=True)
     search = Search(context, planner, Budget(context, math.inf, time.time() + 3600, gpu=True), None, None)
-    first, tried = search._start(), []
+    search._start()
+    first, tried = next(iter(search.blend.shares)), []
     fetched, download = set(), backbones._downloaded
     monkeypatch.setattr(backbones, "_downloaded", lambda each, *more: fetched.add(each.name) or download(each, *more))
-    while len(tried) < 60 and (candidate := search._next(first)):
+    while len(tried) < 60 and (candidate := search._next()):
         tried.append(candidate.config)
         search.candidates.note(candidate, candidate.promise)
         search.blend = Blend(0.5, {replace(first, config=candidate.config): 1})
