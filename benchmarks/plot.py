@@ -29,6 +29,8 @@ if __name__ == "__main__":
         panel.set(title=name, xlabel="seconds", ylabel=ERRORS[metric])
         panel.set(xlim=(0, 1.2 * runs.seconds.max()), ylim=(0, 1.2 * losses.max()))
         panel.spines[["top", "right"]].set_visible(False)
+    for unused in panels.flat[results.competition.nunique() :]:
+        unused.remove()
     figure.suptitle("Test score against time: foldwise's presets in blue, peers in grey; lower left is better")
     figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=len(drawn), frameon=False)
     figure.savefig(sys.argv[2], dpi=90)
