@@ -5,7 +5,6 @@ python benchmarks/loader.py [--size 384]
 
 import argparse
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,12 +14,13 @@ from measuring import show
 
 from foldwise.config import ModelConfig
 from foldwise.dataset import Dataset
+from foldwise.doctor.trial import loading_rate
 from foldwise.hardware import cores
 from foldwise.images.cache import open_images
 from foldwise.images.transforms import PLAIN, resize
 from foldwise.metrics import METRICS
 from foldwise.models.base import Paths
-from foldwise.models.loader import DataLoader, prefetched
+from foldwise.models.loader import DataLoader
 from foldwise.models.neural import FineTune
 from foldwise.task import Task
 
@@ -40,9 +40,7 @@ def images_per_second(loader: DataLoader) -> float:
     """For each core, with the threads that feed a training."""
     jobs = [(examples, epoch) for epoch in range(EPOCHS) for examples in loader.order(epoch).reshape(-1, BATCH)]
     loader.batch(*jobs[0])
-    started = time.perf_counter()
-    count = sum(len(batch[0]) for batch in prefetched(lambda job: loader.batch(*job), jobs, cores()))
-    return count / (time.perf_counter() - started) / cores()
+    return loading_rate(loader, jobs) / cores()
 
 
 if __name__ == "__main__":

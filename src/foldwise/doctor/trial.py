@@ -82,9 +82,8 @@ class Trial:
     def _loading(self) -> Iterator[Finding]:
         loader, size = self._loader(self._model()), self.config.params["batch_size"]
         loader.batch(np.arange(1), 0)  # the first fills caches and imports
-        jobs, began = np.resize(loader.order(0), (-(-_LOADED // size), size)), time.perf_counter()
-        count = sum(len(batch[0]) for batch in prefetched(lambda job: loader.batch(job, 0), jobs, cores()))
-        rate = count / (time.perf_counter() - began)
+        batches = np.resize(loader.order(0), (-(-_LOADED // size), size))
+        rate = loading_rate(loader, [(examples, 0) for examples in batches])
         yield Finding("Loader", f"{rate:.0f} augmented images a second at {self.config.size} px, on {cores()} cores")
 
     def _training(self, device: str) -> Iterator[Finding]:
@@ -144,3 +143,10 @@ def compared(device: str, half: Steps, full: Steps) -> Finding:
         if agree
         else "16 bits are not safe here. Update the driver and the CUDA libraries, or choose another --model.",
     )
+
+
+def loading_rate(loader: DataLoader, jobs: list[tuple[np.ndarray, int]]) -> float:
+    """Images a second on all cores. A job is a batch's examples and its epoch."""
+    began = time.perf_counter()
+    count = sum(len(batch[0]) for batch in prefetched(lambda job: loader.batch(*job), jobs, cores()))
+    return count / (time.perf_counter() - began)
