@@ -71,5 +71,6 @@ def test_mixing_repeats_without_seeding_tensorflow_and_labels_follow_the_pixels(
     )
     first, again, later = (mixing.batch(np.arange(16), epoch) for epoch in (0, 0, 1))
     assert np.array_equal(first[0], again[0]) and not np.array_equal(first[0], later[0])
-    assert np.allclose(first[0].mean(axis=(1, 2, 3)) / 255, first[1][:, 1], atol=0.51 / 255)  # whole bytes
+    tolerance = 0.51 / 255 if mix == "mixup" else 1e-4  # a blend is rounded to whole bytes
+    assert np.allclose(first[0].mean(axis=(1, 2, 3)) / 255, first[1][:, 1], atol=tolerance)
     assert first[1].min(axis=1).max() > 0.05
